@@ -1,0 +1,3 @@
+//! Settee: an embeddable time-series store with Couchbase's item semantics.
+
+pub use settee_storage::*;

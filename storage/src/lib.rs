@@ -1,0 +1,12 @@
+//! Settee's storage engine: items with Couchbase's semantics, kept in a log and columnar segments.
+
+mod clock;
+mod error;
+mod item;
+mod xattrs;
+
+pub use bytes::Bytes;
+pub use clock::{Clock, ManualClock, SystemClock};
+pub use error::{Error, Result};
+pub use item::{Cas, Datatype, Item, Meta, Removal};
+pub use xattrs::Xattrs;
