@@ -1,3 +1,5 @@
 //! Settee: an embeddable time-series store with Couchbase's item semantics.
 
+pub mod series;
+
 pub use settee_storage::*;

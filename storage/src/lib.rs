@@ -3,10 +3,14 @@
 mod clock;
 mod error;
 mod item;
+mod json;
+mod row;
 mod xattrs;
 
 pub use bytes::Bytes;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{Error, Result};
 pub use item::{Cas, Datatype, Item, Meta, Removal};
+pub use json::is_json;
+pub use row::{Field, Row, Rows};
 pub use xattrs::Xattrs;

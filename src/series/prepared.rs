@@ -1,0 +1,173 @@
+//! Readings that have been checked and split, ready to be appended.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use settee_storage::{Field, Row, Rows};
+
+/// The longest device name: a key holds 246 bytes, of which the rest of a bucket's key may take 30.
+pub const MAX_DEVICE_BYTES: usize = 216;
+/// The largest reading: it must fit an empty bucket, beside the bucket's own fields.
+pub const MAX_READING_BYTES: usize = (20 << 20) - 4096;
+
+/// Why a reading cannot be stored.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadReading {
+    /// The text is not one JSON object.
+    #[error("not a JSON object: {0}")]
+    NotJson(String),
+    /// The reading has no usable time.
+    #[error("{0}")]
+    BadTime(String),
+    /// The device's name is empty.
+    #[error("the device name is empty")]
+    EmptyDevice,
+    /// The device's name does not fit a key.
+    #[error("the device name has {0} bytes; the limit is {MAX_DEVICE_BYTES}")]
+    DeviceTooLong(usize),
+    /// The reading does not fit a bucket.
+    #[error("the reading has {0} bytes; the limit is {MAX_READING_BYTES}")]
+    TooLarge(usize),
+    /// The batch is full.
+    #[error("a batch may hold at most {} bytes of readings", Rows::MAX_BYTES)]
+    BatchFull,
+}
+
+/// A batch of readings, checked and split for storage. That is most of an append's work and needs no
+/// lock, so several threads can each fill one. Reuse it: it remembers the shapes that it has seen.
+#[derive(Default)]
+pub struct Prepared {
+    rows: Rows,
+    labels: Vec<Label>,
+    devices: String,
+    /// The last device field asked for, and its place.
+    device_field: Option<(String, Field)>,
+}
+
+struct Label {
+    device: Range<u32>,
+    time: Timestamp,
+}
+
+impl Prepared {
+    /// Drops the readings.
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.labels.clear();
+        self.devices.clear();
+    }
+
+    /// The number of readings.
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// Whether there are no readings.
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty()
+    }
+
+    /// Adds a reading: a JSON object whose `ts` is RFC 3339 text in UTC. It is stored byte for byte.
+    pub fn push(&mut self, device: &str, json: &[u8]) -> Result<(), BadReading> {
+        check_sizes(device.as_bytes(), json)?;
+        if self.rows.text_len() + json.len() > Rows::MAX_BYTES {
+            return Err(BadReading::BatchFull);
+        }
+        let Some(row) = self.rows.push(json) else { return Err(why_not_json(json)) };
+        let time =
+            time_of_row(row).map_or_else(|| time_of_text(json), Ok).inspect_err(|_| self.rows.pop())?;
+        let start = self.devices.len();
+        self.devices.push_str(device);
+        self.label(start, time);
+        Ok(())
+    }
+
+    /// Adds a reading that names its own device, if it needs no conversion: its `ts` is RFC 3339 text
+    /// in UTC, and `device_field`, a dotted path, is a whole number or a string without escapes.
+    /// Returns whether it did.
+    #[inline]
+    pub fn push_verbatim(&mut self, device_field: &str, json: &[u8]) -> bool {
+        let field = match &self.device_field {
+            Some((name, field)) if name == device_field => *field,
+            _ => self.device_field.insert((device_field.into(), Field::at(device_field.split('.')))).1,
+        };
+        let Some(row) = self.rows.push(json) else { return false };
+        let start = self.devices.len();
+        if let Some(text) = row.string(field).filter(|text| text.iter().all(|&byte| byte != b'\\')) {
+            self.devices.push_str(str::from_utf8(text).unwrap_or_default());
+        } else if let Some(number) = row.integer(field) {
+            self.devices.push_str(itoa::Buffer::new().format(number));
+        }
+        let time = time_of_row(row).filter(|_| check_sizes(&self.devices.as_bytes()[start..], json).is_ok());
+        match time {
+            Some(time) => self.label(start, time),
+            None => {
+                self.rows.pop();
+                self.devices.truncate(start);
+            }
+        }
+        time.is_some()
+    }
+
+    /// Each reading's device, time and text.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, Timestamp, &[u8])> {
+        self.labels.iter().enumerate().map(|(index, Label { device, time })| {
+            (&self.devices[device.start as usize..device.end as usize], *time, self.rows.json(index))
+        })
+    }
+
+    pub(super) fn rows(&self) -> &Rows {
+        &self.rows
+    }
+
+    fn label(&mut self, device_start: usize, time: Timestamp) {
+        self.labels.push(Label { device: device_start as u32..self.devices.len() as u32, time });
+    }
+}
+
+#[inline]
+fn check_sizes(device: &[u8], json: &[u8]) -> Result<(), BadReading> {
+    match (device.len(), json.len()) {
+        (0, _) => Err(BadReading::EmptyDevice),
+        (len, _) if len > MAX_DEVICE_BYTES => Err(BadReading::DeviceTooLong(len)),
+        (_, len) if len > MAX_READING_BYTES => Err(BadReading::TooLarge(len)),
+        _ => Ok(()),
+    }
+}
+
+#[inline]
+fn time_of_row(row: Row<'_>) -> Option<Timestamp> {
+    let (seconds, nanos) = row.time()?;
+    Timestamp::new(seconds, nanos as i32).ok()
+}
+
+/// For the few readings whose `ts` is not a cell: very wide ones, and nanoseconds in a far century.
+fn time_of_text(json: &[u8]) -> Result<Timestamp, BadReading> {
+    #[derive(Deserialize)]
+    struct Timed<'a> {
+        #[serde(borrow)]
+        ts: Option<&'a RawValue>,
+    }
+    if !json.trim_ascii_start().starts_with(b"{") {
+        return Err(BadReading::NotJson("it is an array or a single value".into()));
+    }
+    let timed: Timed<'_> =
+        serde_json::from_slice(json).map_err(|error| BadReading::NotJson(error.to_string()))?;
+    let ts = timed.ts.ok_or_else(|| BadReading::BadTime("the reading has no \"ts\"".into()))?.get();
+    let in_utc = ts.strip_prefix('"').and_then(|ts| ts.strip_suffix('"')).filter(|ts| ts.ends_with('Z'));
+    in_utc
+        .filter(|ts| ts.as_bytes().get(10) == Some(&b'T') && ts.as_bytes().get(16) == Some(&b':'))
+        .and_then(|ts| ts.parse().ok())
+        .ok_or_else(|| {
+            BadReading::BadTime(format!("\"ts\" is {ts:.60}, which is not an RFC 3339 time in UTC"))
+        })
+}
+
+#[cold]
+fn why_not_json(json: &[u8]) -> BadReading {
+    let error = serde_json::from_slice::<&RawValue>(json).err();
+    BadReading::NotJson(error.map_or_else(|| "invalid UTF-8".into(), |error| error.to_string()))
+}

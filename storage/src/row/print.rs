@@ -1,0 +1,232 @@
+//! Turns rows back into their text.
+//!
+//! Each piece is written with a fixed-size copy that may run past its end; the next piece overwrites the
+//! excess. That avoids a call and a branch on the length for each piece.
+
+use jiff::SignedDuration;
+
+use super::Row;
+use super::parse::EPOCH;
+use super::shape::{LITERAL_HEAD, Literal, Shape};
+use super::tag::{self, POWERS_OF_TEN};
+
+/// Room for any cell but a long text, with its overrun.
+const CELL_ROOM: usize = 48;
+const SECONDS_PER_DAY: i64 = 86_400;
+const ASCII_ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+type Window = [u8; CELL_ROOM];
+
+/// A growing text buffer.
+pub(crate) struct Printer {
+    /// Initialised to its full length; the first `len` bytes are the text.
+    buffer: Vec<u8>,
+    len: usize,
+    date: LastDate,
+}
+
+/// The text of the last time's date, since neighbouring times mostly share it.
+struct LastDate {
+    midnight: i64,
+    text: [u8; 16],
+}
+
+impl Default for Printer {
+    fn default() -> Self {
+        Self { buffer: Vec::new(), len: 0, date: LastDate { midnight: 0, text: *b"\"1970-01-01T    " } }
+    }
+}
+
+impl Printer {
+    #[inline]
+    pub fn text(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.buffer.len()
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) {
+        reserve(&mut self.buffer, self.len + bytes.len());
+        self.buffer[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Moves the last `count` bytes into `tail`, so that text can go in before them.
+    #[inline]
+    pub fn split_tail(&mut self, count: usize, tail: &mut Vec<u8>) {
+        let start = self.len.saturating_sub(count);
+        tail.clear();
+        tail.extend_from_slice(&self.buffer[start..self.len]);
+        self.len = start;
+    }
+
+    pub fn row(&mut self, row: Row<'_>) {
+        let shape: &Shape = row.shape;
+        let room = shape.template().len() + (shape.slots() + 1) * CELL_ROOM;
+        reserve(&mut self.buffer, self.len + room);
+        let mut out = &mut self.buffer[..];
+        let mut at = self.len;
+        for ((literal, &tag), &value) in shape.literals.iter().zip(row.tags).zip(row.values) {
+            at += put_literal(&mut out[at..], shape, literal);
+            let Some(window) = out[at..].first_chunk_mut::<CELL_ROOM>() else { break };
+            at += match tag & tag::KIND {
+                ..tag::TIME => decimal(window, tag, value),
+                tag::TIME..tag::STRING => self.date.time(window, tag, value),
+                tag::NULL => put(window, b"null"),
+                tag::BOOL if value == 0 => put(window, b"false"),
+                tag::BOOL => put(window, b"true"),
+                kind => {
+                    let quote = usize::from(kind == tag::STRING);
+                    let span = tag::span_range(value);
+                    window[0] = b'"';
+                    match row.texts.get(span.start..).and_then(<[u8]>::first_chunk::<32>) {
+                        Some(short) if span.len() <= short.len() => {
+                            window[quote..][..short.len()].copy_from_slice(short);
+                            window[quote + span.len()] = b'"';
+                            span.len() + 2 * quote
+                        }
+                        _ => {
+                            let text = row.text(value);
+                            reserve(&mut self.buffer, at + text.len() + room);
+                            out = &mut self.buffer[..];
+                            out[at + quote..][..text.len()].copy_from_slice(text);
+                            out[at + quote + text.len()] = b'"';
+                            text.len() + 2 * quote
+                        }
+                    }
+                }
+            };
+        }
+        self.len = at + put_literal(&mut out[at..], shape, &shape.literals[shape.slots()]);
+    }
+}
+
+#[inline(always)]
+fn reserve(buffer: &mut Vec<u8>, len: usize) {
+    #[cold]
+    fn grow(buffer: &mut Vec<u8>, len: usize) {
+        buffer.resize(len + len / 4 + 1024, 0);
+    }
+    if buffer.len() < len {
+        grow(buffer, len);
+    }
+}
+
+#[inline(always)]
+fn put(out: &mut [u8], bytes: &[u8]) -> usize {
+    out[..bytes.len()].copy_from_slice(bytes);
+    bytes.len()
+}
+
+#[inline(always)]
+fn put_literal(out: &mut [u8], shape: &Shape, literal: &Literal) -> usize {
+    if literal.len as usize <= LITERAL_HEAD {
+        put(out, &literal.head);
+    } else {
+        put(out, shape.literal_text(literal));
+    }
+    literal.len as usize
+}
+
+/// The eight decimal digits of `value`, one in each byte, the most significant in the lowest.
+#[inline(always)]
+fn eight_digits(value: u32) -> u64 {
+    let fours = u64::from(value / 10_000) | u64::from(value % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007f_0000_007f;
+    let twos = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (twos - tens * 10) << 8
+}
+
+#[inline(always)]
+fn decimal(out: &mut Window, tag: u8, value: i64) -> usize {
+    let scale = usize::from(tag & tag::KIND);
+    let magnitude = value.unsigned_abs();
+    out[0] = b'-';
+    let sign = usize::from(value < 0);
+    if magnitude >= 100_000_000 || scale >= 8 {
+        return sign + long_decimal(&mut out[sign..], magnitude, scale, tag::kept_digits(tag, scale));
+    }
+    let digits = eight_digits(magnitude as u32);
+    let leading_zeros = (digits.trailing_zeros() as usize / 8).min(7 - scale);
+    let trailing_zeros = digits.leading_zeros() as usize / 8;
+    let text = digits | ASCII_ZEROS;
+    let point = sign + 8 - scale - leading_zeros;
+    put(&mut out[sign..], &(text >> (8 * leading_zeros)).to_le_bytes());
+    put(&mut out[point..], &(text >> (8 * (7 - scale)) & !0xff | u64::from(b'.')).to_le_bytes());
+    let fraction = scale.saturating_sub(trailing_zeros).max(tag::kept_digits(tag, scale));
+    point + fraction + usize::from(fraction > 0)
+}
+
+#[inline(never)]
+fn long_decimal(out: &mut [u8], magnitude: u64, scale: usize, kept: usize) -> usize {
+    let mut digits = [0; 24];
+    let parts = [magnitude / 10_u64.pow(16), magnitude / 100_000_000 % 100_000_000, magnitude % 100_000_000];
+    for (place, part) in digits.chunks_exact_mut(8).zip(parts) {
+        put(place, &(eight_digits(part as u32) | ASCII_ZEROS).to_le_bytes());
+    }
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    let first = whole.iter().position(|&digit| digit != b'0').unwrap_or(whole.len() - 1);
+    let point = put(out, &whole[first..]);
+    out[point] = b'.';
+    point + fraction_len(&mut out[point..], fraction, kept)
+}
+
+/// Writes `digits` after the point at the start of `out`; returns the length with trailing zeros trimmed.
+fn fraction_len(out: &mut [u8], digits: &[u8], kept: usize) -> usize {
+    put(&mut out[1..], digits);
+    let count = digits.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1).max(kept);
+    count + usize::from(count > 0)
+}
+
+impl LastDate {
+    #[inline(always)]
+    fn time(&mut self, out: &mut Window, tag: u8, value: i64) -> usize {
+        let digits = usize::from((tag & tag::KIND) - tag::TIME);
+        let (seconds, fraction) = tag::split_time(value, digits);
+        if seconds.wrapping_sub(self.midnight) as u64 >= SECONDS_PER_DAY as u64 {
+            self.move_to(seconds);
+        }
+        put(out, &self.text);
+        let of_day = seconds.wrapping_sub(self.midnight) as u64;
+        let parts = (of_day / 3600) | (of_day / 60 % 60) << 24 | (of_day % 60) << 48;
+        let tens = (parts * 103) >> 10 & 0x000f_0000_0f00_000f;
+        let clock = tens | (parts - tens * 10) << 8 | u64::from_le_bytes(*b"00:00:00");
+        put(&mut out[12..], &clock.to_le_bytes());
+
+        let nanos = fraction * POWERS_OF_TEN[9 - digits] as u32;
+        let first_eight = eight_digits(nanos / 10);
+        out[20] = b'.';
+        put(&mut out[21..], &(first_eight | ASCII_ZEROS).to_le_bytes());
+        out[29] = b'0' + (nanos % 10) as u8;
+        let needed = if nanos.is_multiple_of(10) { 8 - first_eight.leading_zeros() as usize / 8 } else { 9 };
+        let count = needed.max(tag::kept_digits(tag, digits));
+        let end = 20 + count + usize::from(count > 0);
+        end + put(&mut out[end..], b"Z\"")
+    }
+
+    #[inline(never)]
+    fn move_to(&mut self, seconds: i64) {
+        self.midnight = seconds.wrapping_sub(seconds.rem_euclid(SECONDS_PER_DAY));
+        let date = EPOCH.saturating_add(SignedDuration::from_secs(self.midnight));
+        let number =
+            u32::from(date.year().unsigned_abs()) * 10_000 + date.month() as u32 * 100 + date.day() as u32;
+        let digits = (eight_digits(number) | ASCII_ZEROS).to_le_bytes();
+        put(&mut self.text[1..], &digits[..4]);
+        put(&mut self.text[6..], &digits[4..6]);
+        put(&mut self.text[9..], &digits[6..]);
+    }
+}

@@ -1,0 +1,279 @@
+//! Splits JSON text into rows, learning shapes as it meets them.
+//!
+//! The known shapes form a trie of literals. Text that follows a path through it, with a valid scalar
+//! between each two literals, is valid JSON, so one pass both checks and splits it.
+
+use std::sync::Arc;
+
+use super::parse::Parser;
+use super::shape::{LITERAL_HEAD, SLOT, Shape};
+use super::{Row, tag};
+use crate::json::{is_json, string_end};
+
+/// A value with more scalars than this is kept as one piece of text.
+const MAX_SLOTS: usize = 4096;
+const MAX_TEMPLATE_BYTES: usize = 256 << 10;
+/// Past this, no more shapes are learned, and the next `clear` forgets them all.
+const MAX_SHAPE_MEMORY: usize = 4 << 20;
+const NONE: u32 = u32::MAX;
+const UNSPLIT: u32 = 0;
+
+/// A literal, and what may follow it.
+struct Edge {
+    head: [u64; LITERAL_HEAD / 8],
+    mask: [u64; LITERAL_HEAD / 8],
+    len: u32,
+    /// A shape that has this literal. If `last`, the shape that ends with it.
+    shape: u32,
+    last: bool,
+    first_child: u32,
+    next_sibling: u32,
+}
+
+#[derive(Clone, Copy)]
+struct RowStart {
+    shape: u32,
+    cell: u32,
+    text: u32,
+    text_len: u32,
+}
+
+/// A list of JSON values, checked and split for storage. Reusing one keeps the shapes that it learned.
+pub struct Rows {
+    shapes: Vec<Arc<Shape>>,
+    shape_memory: usize,
+    /// The first edge is the first child of the root.
+    edges: Vec<Edge>,
+    parser: Parser,
+    starts: Vec<RowStart>,
+    text: Vec<u8>,
+    /// The first `cells` of these are in use, and there is always room for one more row.
+    tags: Vec<u8>,
+    values: Vec<i64>,
+    cells: usize,
+    widest_shape: usize,
+}
+
+impl Default for Rows {
+    fn default() -> Self {
+        Self {
+            shapes: vec![Shape::unsplit().clone()],
+            shape_memory: 0,
+            edges: Vec::new(),
+            parser: Parser::default(),
+            starts: Vec::new(),
+            text: Vec::new(),
+            tags: Vec::new(),
+            values: Vec::new(),
+            cells: 0,
+            widest_shape: 1,
+        }
+    }
+}
+
+impl Rows {
+    /// The most text that the list holds.
+    pub const MAX_BYTES: usize = 1 << 30;
+
+    /// Adds `json` and returns its row, or adds nothing if it is not valid JSON or would take the
+    /// list past [`Self::MAX_BYTES`].
+    #[inline]
+    pub fn push(&mut self, json: &[u8]) -> Option<Row<'_>> {
+        let start = self.text.len();
+        let end = start + json.len();
+        if end > Self::MAX_BYTES {
+            return None;
+        }
+        self.text.extend_from_slice(json);
+        self.text.extend_from_slice(&[0; LITERAL_HEAD]);
+        let shape = self.match_known(start, end).or_else(|| self.match_new(start, end));
+        self.text.truncate(if shape.is_some() { end } else { start });
+        let shape = shape?;
+        let (cell, text, text_len) = (self.cells as u32, start as u32, json.len() as u32);
+        self.starts.push(RowStart { shape, cell, text, text_len });
+        self.cells += self.shapes[shape as usize].slots();
+        Some(self.row(self.starts.len() - 1))
+    }
+
+    /// Drops the last row.
+    pub fn pop(&mut self) {
+        if let Some(start) = self.starts.pop() {
+            self.cells = start.cell as usize;
+            self.text.truncate(start.text as usize);
+        }
+    }
+
+    /// Drops all rows.
+    pub fn clear(&mut self) {
+        if self.shape_memory > MAX_SHAPE_MEMORY {
+            *self = Self::default();
+        }
+        self.starts.clear();
+        self.text.clear();
+        self.cells = 0;
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    /// The bytes of JSON held.
+    pub fn text_len(&self) -> usize {
+        self.text.len()
+    }
+
+    /// The row at `index`, which must be less than `len`.
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        let start = self.starts[index];
+        let shape = &self.shapes[start.shape as usize];
+        let cells = start.cell as usize..start.cell as usize + shape.slots();
+        Row { shape, tags: &self.tags[cells.clone()], values: &self.values[cells], texts: &self.text }
+    }
+
+    /// The text of the row at `index`, which must be less than `len`.
+    #[inline]
+    pub fn json(&self, index: usize) -> &[u8] {
+        let start = self.starts[index];
+        &self.text[start.text as usize..][..start.text_len as usize]
+    }
+
+    /// Follows the trie through the text, filling in the cells after the last row's.
+    fn match_known(&mut self, mut at: usize, end: usize) -> Option<u32> {
+        let room = self.cells + self.widest_shape;
+        if self.tags.len() < room {
+            self.tags.resize(room + 1024, 0);
+            self.values.resize(room + 1024, 0);
+        }
+        let (text, edges) = (&self.text[..], &self.edges[..]);
+        let (tags, values) = (&mut self.tags[self.cells..room], &mut self.values[self.cells..room]);
+        let mut slot = 0;
+        let mut edge = edges.first()?;
+        loop {
+            let after = at + edge.len as usize;
+            if edge.head_matches(text.get(at..)?.first_chunk()?)
+                && (edge.len as usize <= LITERAL_HEAD || {
+                    let shape = &self.shapes[edge.shape as usize];
+                    text[at..].starts_with(shape.literal_text(&shape.literals[slot]))
+                })
+            {
+                if edge.last {
+                    if after == end {
+                        return Some(edge.shape);
+                    }
+                } else if let Some(scalar) = self.parser.scalar(text, after) {
+                    (tags[slot], values[slot]) = (scalar.tag, scalar.value);
+                    (at, slot) = (scalar.end, slot + 1);
+                    edge = &edges[edge.first_child as usize];
+                    continue;
+                }
+            }
+            edge = edges.get(edge.next_sibling as usize)?;
+        }
+    }
+
+    #[cold]
+    fn match_new(&mut self, start: usize, end: usize) -> Option<u32> {
+        let json = &self.text[start..end];
+        if !is_json(json) {
+            return None;
+        }
+        if self.shape_memory <= MAX_SHAPE_MEMORY
+            && let Some(template) = template_of(json)
+        {
+            self.learn(Shape::new(&template));
+            if let Some(shape) = self.match_known(start, end) {
+                return Some(shape);
+            }
+        }
+        (self.tags[self.cells], self.values[self.cells]) = (tag::VERBATIM, tag::span(start, end - start));
+        Some(UNSPLIT)
+    }
+
+    fn learn(&mut self, shape: Shape) {
+        let index = self.shapes.len() as u32;
+        let shape = Arc::new(shape);
+        self.shapes.push(shape.clone());
+        self.shape_memory += shape.memory();
+        self.widest_shape = self.widest_shape.max(shape.slots());
+
+        let mut parent = NONE;
+        for (slot, literal) in shape.literals.iter().enumerate() {
+            let last = slot == shape.slots();
+            let mut previous = NONE;
+            let mut candidate = self.edges.get(parent as usize).map_or(0, |parent| parent.first_child);
+            while let Some(edge) = self.edges.get(candidate as usize) {
+                let known = &self.shapes[edge.shape as usize];
+                if edge.last == last
+                    && known.literal_text(&known.literals[slot]) == shape.literal_text(literal)
+                {
+                    break;
+                }
+                (previous, candidate) = (candidate, edge.next_sibling);
+            }
+            if candidate as usize >= self.edges.len() {
+                candidate = self.edges.len() as u32;
+                if previous != NONE {
+                    self.edges[previous as usize].next_sibling = candidate;
+                } else if parent != NONE {
+                    self.edges[parent as usize].first_child = candidate;
+                }
+                self.edges.push(Edge::new(&literal.head, literal.len, index, last));
+                self.shape_memory += size_of::<Edge>();
+            }
+            parent = candidate;
+        }
+    }
+}
+
+impl Edge {
+    fn new(head: &[u8; LITERAL_HEAD], len: u32, shape: u32, last: bool) -> Self {
+        let mask = words(&std::array::from_fn(|at| if at < len as usize { 0xff } else { 0 }));
+        Self { head: words(head), mask, len, shape, last, first_child: NONE, next_sibling: NONE }
+    }
+
+    #[inline(always)]
+    fn head_matches(&self, text: &[u8; LITERAL_HEAD]) -> bool {
+        let text = words(text);
+        (0..text.len()).fold(0, |differs, at| differs | (text[at] ^ self.head[at]) & self.mask[at]) == 0
+    }
+}
+
+#[inline(always)]
+fn words(bytes: &[u8; LITERAL_HEAD]) -> [u64; LITERAL_HEAD / 8] {
+    let (chunks, _) = bytes.as_chunks();
+    std::array::from_fn(|at| u64::from_le_bytes(chunks[at]))
+}
+
+/// Cuts the scalars out of valid JSON, unless the result passes a limit.
+fn template_of(json: &[u8]) -> Option<Vec<u8>> {
+    let mut template = Vec::new();
+    let (mut at, mut slots) = (0, 0);
+    while let Some(&byte) = json.get(at) {
+        let (end, scalar) = match byte {
+            b'"' => {
+                let end = string_end(json, at)?;
+                (end, json[end..].trim_ascii_start().first() != Some(&b':'))
+            }
+            b'-' | b'0'..=b'9' | b't' | b'f' | b'n' => {
+                let len =
+                    json[at..].iter().take_while(|&&byte| byte > b' ' && !b",]}".contains(&byte)).count();
+                (at + len, true)
+            }
+            _ => (at + 1, false),
+        };
+        template.extend_from_slice(if scalar { &[SLOT] } else { &json[at..end] });
+        slots += usize::from(scalar);
+        if slots > MAX_SLOTS || template.len() > MAX_TEMPLATE_BYTES {
+            return None;
+        }
+        at = end;
+    }
+    Some(template)
+}
