@@ -57,6 +57,123 @@ pub enum Error {
         /// The limit in bytes.
         limit: usize,
     },
+    /// No live item has the key (status 0x01).
+    #[error("no item has that key")]
+    NotFound,
+    /// An insert found the key taken (0x02).
+    #[error("an item with that key already exists")]
+    Exists,
+    /// The item is no longer the version that the CAS names (0x02).
+    #[error("the CAS does not match: the item has changed since it was read")]
+    CasMismatch,
+    /// The value and user xattrs would pass their limit (0x03).
+    #[error("the value and its user xattrs would be {size} bytes, and the limit is {limit} ({} MiB)", limit >> 20)]
+    ValueTooLarge {
+        /// What they would come to, in bytes.
+        size: usize,
+        /// The limit in bytes.
+        limit: usize,
+    },
+    /// The system xattrs would pass their limit (0x03).
+    #[error("the system xattrs would be {size} bytes, and the limit is {limit} ({} MiB)", limit >> 20)]
+    SystemXattrsTooLarge {
+        /// What they would come to, in bytes.
+        size: usize,
+        /// The limit in bytes.
+        limit: usize,
+    },
+    /// The key is empty or too long (0x04).
+    #[error("the key is {length} bytes, and a key in this collection must be 1 to {limit}")]
+    KeyLength {
+        /// The key's length in bytes.
+        length: usize,
+        /// The collection's limit in bytes.
+        limit: usize,
+    },
+    /// A sub-document path is too long (0x04).
+    #[error("the path is {length} bytes, and the limit is {limit}")]
+    PathTooLong {
+        /// The path's length in bytes.
+        length: usize,
+        /// The limit in bytes.
+        limit: usize,
+    },
+    /// An expiry does not fit in 32 bits of Unix time (0x04).
+    #[error("the expiry is past the limit, 2106-02-07T06:28:15Z")]
+    ExpiryTooLate,
+    /// The arguments contradict each other (0x04).
+    #[error("{0}")]
+    InvalidArgument(&'static str),
+    /// A binary append or prepend found no item to add to (0x05).
+    #[error("no item has that key, so there is nothing to add to")]
+    NotStored,
+    /// A counter operation found another kind of value (0x06).
+    #[error("the value is not a counter: a decimal number from 0 to {}", u64::MAX)]
+    NotACounter,
+    /// The item is locked, and the call did not bring the lock's CAS (0x09).
+    #[error("the item is locked")]
+    Locked,
+    /// An unlock found no lock (0x0e).
+    #[error("the item is not locked")]
+    NotLocked,
+    /// An xattr's name breaks the rules (0x87).
+    #[error(
+        "{name:?} is not an xattr name: it must be 1 to {limit} bytes, and start with no punctuation \
+         but `_` or `$` before another character"
+    )]
+    InvalidXattrName {
+        /// The name.
+        name: String,
+        /// The longest name in bytes.
+        limit: usize,
+    },
+    /// A sub-document call has no paths, or too many (0xcb).
+    #[error("a sub-document call takes 1 to {limit} paths, and this has {count}")]
+    PathCount {
+        /// How many it has.
+        count: usize,
+        /// The most that it may have.
+        limit: usize,
+    },
+    /// Deleting the document was combined with another change to its body (0xcb).
+    #[error("deleting the document must come last, with no other change to the body")]
+    DeleteNotAlone,
+    /// One path of a sub-document call failed (0xcc).
+    #[error("path {path:?}: {cause}")]
+    Path {
+        /// The position of its spec in the call, from 0.
+        index: usize,
+        /// The path.
+        path: String,
+        /// What went wrong there.
+        cause: crate::PathError,
+    },
+    /// A spec for the body asks for macros (0xce).
+    #[error("macros are expanded only in xattrs")]
+    MacroOutsideXattr,
+    /// A value that should be a macro is not one (0xd0).
+    #[error("{0} is not a macro")]
+    UnknownMacro(String),
+    /// A change names a virtual xattr (0xd2).
+    #[error("{0} is a virtual xattr, which is read-only")]
+    ReadOnlyXattr(String),
+    /// A spec for an xattr follows one for the body (0xd4).
+    #[error("xattr paths must come before body paths")]
+    XattrOrder,
+    /// A revival found a live item (0xd6).
+    #[error("only a deleted item can be revived")]
+    NotDeleted,
+    /// A change would give a tombstone a body (0xd7).
+    #[error("a deleted item cannot have a value unless it is revived")]
+    TombstoneWithValue,
+    /// One operation of a batch failed, so none took effect.
+    #[error("the batch's operation at index {index} failed: {cause}")]
+    InBatch {
+        /// Its position in the batch, from 0.
+        index: usize,
+        /// Why it failed.
+        cause: Box<Error>,
+    },
 }
 
 impl Error {

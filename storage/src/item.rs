@@ -50,6 +50,12 @@ pub(crate) enum Content {
     Tombstone(Removal),
 }
 
+impl Content {
+    pub(crate) fn of(value: &[u8]) -> Self {
+        if crate::is_json(value) { Self::Json } else { Self::Binary }
+    }
+}
+
 /// Where the next append to one non-empty array lands, so that it need not read the document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ArrayEnd {

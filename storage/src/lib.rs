@@ -4,7 +4,9 @@ mod clock;
 mod error;
 mod item;
 mod json;
+pub mod limits;
 mod row;
+pub mod subdoc;
 mod xattrs;
 
 pub use bytes::Bytes;
@@ -13,4 +15,5 @@ pub use error::{Error, Result};
 pub use item::{Cas, Datatype, Item, Meta, Removal};
 pub use json::is_json;
 pub use row::{Field, Row, Rows};
+pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
 pub use xattrs::Xattrs;

@@ -1,0 +1,28 @@
+//! Reading and changing parts of a JSON document, on its bytes.
+//!
+//! Nothing here builds a tree or touches the store. `path` parses a path, `scan` steps over JSON text
+//! and `locate` joins the two. `edit` turns one change into one splice, and `body` gathers the
+//! splices of a call. `lookup` and `mutate` run a whole call, after `step` has checked its specs.
+
+mod body;
+mod document;
+mod edit;
+mod error;
+mod locate;
+mod lookup;
+mod macros;
+mod mutate;
+mod path;
+mod scan;
+mod spec;
+mod step;
+
+pub(crate) use body::BodyChange;
+pub(crate) use document::Document;
+pub use error::PathError;
+pub use lookup::LookupResult;
+pub(crate) use lookup::Lookups;
+pub(crate) use mutate::Mutations;
+pub use path::Path;
+pub use scan::{elements, members};
+pub use spec::{LookupSpec, MutateSpec};
