@@ -1,5 +1,6 @@
 //! Settee: an embeddable time-series store with Couchbase's item semantics.
 
+pub mod lab;
 pub mod series;
 
 pub use settee_storage::*;

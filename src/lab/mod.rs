@@ -1,0 +1,5 @@
+//! The lab: synthetic fleets to measure the store with.
+
+mod fleet;
+
+pub use fleet::{Fleet, FleetReading, FleetStyle};
