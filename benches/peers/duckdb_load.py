@@ -1,0 +1,37 @@
+"""Time DuckDB's load of JSON Lines into a table in a database file. Results are printed as JSON.
+
+    duckdb_load.py describe FILE
+    duckdb_load.py load FILE DATABASE COLUMNS
+"""
+
+import json
+import sys
+import time
+
+import duckdb
+
+
+def describe(file: str) -> dict[str, object]:
+    """Infer the columns from every line, so that a load neither guesses nor meets a surprise."""
+    query = "DESCRIBE FROM read_json(?, format = 'newline_delimited', sample_size = -1)"
+    rows = duckdb.connect().execute(query, [file]).fetchall()
+    return {"version": duckdb.__version__, "columns": json.dumps({row[0]: row[1] for row in rows})}
+
+
+def load(file: str, database: str, columns: str) -> dict[str, object]:
+    with duckdb.connect(database, config={"preserve_insertion_order": False}) as connection:
+        fields = ", ".join(f"{quoted(name)}: {quoted(kind)}" for name, kind in json.loads(columns).items())
+        source = f"read_json({quoted(file)}, format = 'newline_delimited', columns = {{{fields}}})"
+        start = time.perf_counter()
+        [(readings,)] = connection.execute(f"CREATE TABLE readings AS FROM {source}").fetchall()
+        connection.execute("CHECKPOINT")
+        return {"seconds": time.perf_counter() - start, "readings": readings}
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+if __name__ == "__main__":
+    command, *arguments = sys.argv[1:]
+    print(json.dumps(describe(*arguments) if command == "describe" else load(*arguments)))

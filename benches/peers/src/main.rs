@@ -1,0 +1,73 @@
+//! Measures Settee beside other stores, in one run, and prints a Markdown table.
+
+mod bench;
+mod kernel;
+mod report;
+mod stores;
+mod workload;
+mod works;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use settee::lab::{Fleet, FleetStyle};
+
+use crate::bench::Bench;
+use crate::stores::Contender;
+use crate::works::Work;
+
+/// Measures Settee beside other stores, in one run, and prints a Markdown table.
+#[derive(Parser)]
+#[command(name = "benches/peers/run")]
+pub struct Args {
+    /// JSON Lines with `ts` in RFC 3339 UTC and `serial` or `deviceId` [default: a generated fleet]
+    #[arg(long, value_name = "FILE")]
+    fleet: Option<PathBuf>,
+    /// Generate nested, irregular readings
+    #[arg(long)]
+    irregular: bool,
+    /// Days to generate; `heap` also generates ten times as many
+    #[arg(long, default_value_t = Fleet::default().days)]
+    days: f64,
+    /// Measure only these works [default: all]
+    #[arg(long, value_name = "WORK", value_delimiter = ',')]
+    only: Vec<Work>,
+    /// Measure only these peers; `settee` alone means none [default: all]
+    #[arg(long, value_name = "PEER", value_delimiter = ',')]
+    peers: Vec<Contender>,
+    /// Times to repeat each timing; the table holds the median
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
+    repeats: u64,
+    /// Seconds after which a peer that no target names stops appending
+    #[arg(long, value_name = "SECONDS", default_value_t = 5)]
+    patience: u64,
+    /// Where stores and generated fleets go; it must be on a real disk [default: the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    /// The `settee` program to measure [default: a release build of this checkout]
+    #[arg(long, value_name = "PROGRAM")]
+    settee: Option<PathBuf>,
+    /// A Python interpreter that can import duckdb
+    #[arg(long, value_name = "PROGRAM", env = "PEERS_PYTHON", default_value = "python3")]
+    python: PathBuf,
+}
+
+impl Args {
+    fn generated_fleet(&self) -> Fleet {
+        let style = if self.irregular { FleetStyle::Irregular } else { FleetStyle::Regular };
+        Fleet { days: self.days, style, ..Fleet::default() }
+    }
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let works = if args.only.is_empty() { Work::all() } else { args.only.clone() };
+    let bench = Bench::new(args)?;
+    let mut rows = Vec::new();
+    for work in works {
+        rows.extend(work.measure(&bench)?);
+    }
+    println!("{}\n\n{}", bench.describe()?, report::table(&rows));
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! The kinds of work that are measured. Each gives one or more rows of the table.
+
+mod appends;
+mod files;
+mod reads;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::bench::Bench;
+use crate::report::Row;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Work {
+    /// `settee ingest` against DuckDB's load
+    Ingest,
+    /// Appends in batches, unsynced
+    Batch,
+    /// Appends in batches, synced
+    BatchSync,
+    /// Appends one at a time, unsynced
+    Single,
+    /// Bytes written for each byte appended
+    Written,
+    /// Bytes a reading on disk
+    Size,
+    /// Random bucket gets
+    Get,
+    /// A random device's 24 hours
+    Day,
+    /// Peak heap of `settee ingest`
+    Heap,
+}
+
+impl Work {
+    pub fn all() -> Vec<Self> {
+        Self::value_variants().to_vec()
+    }
+
+    pub fn measure(self, bench: &Bench) -> Result<Vec<Row>> {
+        match self {
+            Self::Ingest => files::ingest(bench),
+            Self::Batch => appends::rate(bench, appends::BATCHES),
+            Self::BatchSync => appends::rate(bench, appends::SYNCED_BATCHES),
+            Self::Single => appends::rate(bench, appends::SINGLY),
+            Self::Written => appends::written(bench),
+            Self::Size => files::size(bench),
+            Self::Get => reads::measure::<reads::Get>(bench),
+            Self::Day => reads::measure::<crate::workload::Day>(bench),
+            Self::Heap => files::heap(bench),
+        }
+    }
+}
