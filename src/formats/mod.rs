@@ -1,0 +1,36 @@
+//! Readings out of files: JSON, CSV and InfluxDB line protocol. Nothing here touches a store.
+//!
+//! An input's bytes become `Text`, decompressed and decoded. `examine` looks at its first rows, and
+//! further if they leave a doubt, and returns a `Layout`. A `Chunker` then cuts the text into chunks
+//! of whole rows, and any thread can decode a chunk into its own `Rows`.
+
+mod chunks;
+mod csv;
+mod error;
+mod examine;
+mod fields;
+mod json;
+mod line_protocol;
+mod number;
+mod options;
+mod rows;
+mod survey;
+mod syntax;
+mod text;
+mod time;
+
+pub(crate) use chunks::{Chunk, Chunker};
+pub use error::{BadRow, FormatError, OptionError};
+pub(crate) use examine::examine;
+pub use json::with_utc_ts;
+pub(crate) use options::Settings;
+pub use options::{DecimalMark, Device, IngestOptions};
+pub(crate) use rows::Rows;
+pub(crate) use syntax::Layout;
+pub use syntax::{Description, Format, ZoneUsed};
+pub use text::Reader;
+pub(crate) use text::Text;
+pub(crate) use time::{TimeReader, Utc};
+
+/// The longest row or JSON record that is read.
+pub const MAX_RECORD_BYTES: usize = 4 << 20;
