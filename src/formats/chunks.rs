@@ -18,6 +18,8 @@ use super::text::Text;
 const FILE_CHUNK_BYTES: usize = 256 << 10;
 /// Each chunk of a stream costs a sync, so a busy stream gets larger ones.
 const STREAM_CHUNK_BYTES: usize = 1 << 20;
+/// A tiny row grows manyfold as a reading or a reject, so bytes alone do not bound a batch.
+const MAX_CHUNK_LINES: usize = 16 << 10;
 /// A line that has not ended after this many bytes is taken to be endless.
 const MAX_SKIPPED_BYTES: u64 = 64 << 20;
 /// How much of an overlong row is kept with its rejection.
@@ -31,6 +33,7 @@ pub(crate) struct Chunk {
     buffer: Vec<u8>,
     len: usize,
     position: u64,
+    lines: u64,
     content: Content,
 }
 
@@ -54,14 +57,11 @@ impl Chunk {
     }
 
     pub fn line_count(&self) -> u64 {
-        match self.content {
-            Content::Refused(_) => 1,
-            _ => self.lines_in(0..self.len),
-        }
+        self.lines
     }
 
     pub fn lines_in(&self, range: Range<usize>) -> u64 {
-        memchr_iter(b'\n', &self.buffer[range]).count() as u64
+        count_lines(&self.buffer[range])
     }
 
     pub fn decode(&self, rows: &mut impl Rows) {
@@ -111,7 +111,8 @@ impl Chunker {
             chunk.len += added;
             let has_ended = self.text.has_ended() && self.text.ahead().is_empty();
             let is_last = has_ended && self.text.is_complete();
-            let cut = Syntax::cut(&mut self.syntax, chunk.text(), self.position, is_last);
+            let (cut, lines) = self.whole_rows(chunk.text(), is_last);
+            chunk.lines = lines.max(u64::from(cut == 0));
             if cut > 0 {
                 self.cut_at(chunk, cut);
                 chunk.content = Content::Rows(Arc::clone(&self.syntax));
@@ -137,6 +138,19 @@ impl Chunker {
     /// Why the input ended early, once [`Chunker::next`] has returned false.
     pub fn take_fault(&mut self) -> Option<io::Error> {
         self.text.take_fault()
+    }
+
+    /// The length of the rows that make the next chunk, and their number of lines.
+    fn whole_rows(&mut self, text: &[u8], is_last: bool) -> (usize, u64) {
+        let cut = Syntax::cut(&mut self.syntax, text, self.position, is_last);
+        let lines = count_lines(&text[..cut]);
+        if lines > MAX_CHUNK_LINES as u64
+            && let Some(end) = memchr_iter(b'\n', text).nth(MAX_CHUNK_LINES)
+            && let shorter @ 1.. = Syntax::cut(&mut self.syntax, &text[..=end], self.position, false)
+        {
+            return (shorter, count_lines(&text[..shorter]));
+        }
+        (cut, lines)
     }
 
     fn fill(&mut self, buffer: &mut [u8], mut patience: Duration) -> usize {
@@ -187,6 +201,10 @@ impl Chunker {
         let reason = format!("{}; skipped {len} bytes, to the end of the line", BadRow::too_long());
         chunk.content = Content::Refused(BadRow::new(reason));
     }
+}
+
+fn count_lines(text: &[u8]) -> u64 {
+    memchr_iter(b'\n', text).count() as u64
 }
 
 fn grow(buffer: &mut Vec<u8>, len: usize) {

@@ -264,7 +264,9 @@ pub(super) fn choose_time(fields: &[Field], settings: &Settings) -> Result<Vec<u
             }
         };
         let clock = (0..fields.len())
-            .filter(|other| is_date && *other != at && is_clock(other))
+            .filter(|other| {
+                is_date && *other != at && is_clock(other) && may_tell_time(&fields[*other], *other == at + 1)
+            })
             .min_by_key(|&other| (time_rank(&fields[other].name), other != at + 1));
         let is_whole_day = kind != TimeKind::DateTime && is_date && clock.is_none();
         if is_whole_day && rank == Rank::Other && field.filled().all(|value| !value.contains(['-', '/'])) {
@@ -284,22 +286,37 @@ pub(super) fn choose_time(fields: &[Field], settings: &Settings) -> Result<Vec<u
             let reason = format!("both {one} and {other} hold times; choose one with --time FIELD");
             Err(FormatError::Ambiguous(BadRow::new(reason)))
         }
-        [((_, _, true, ..), date, _), ..] => whole_days(fields, date),
+        [((_, _, true, ..), date, _), ..] => whole_days(fields, date, is_clock),
         [(_, at, clock), ..] => Ok([at].into_iter().chain(clock).collect()),
     }
 }
 
-/// Accepts a date alone, unless another field seems to hold the hour in an unknown form.
-fn whole_days(fields: &[Field], date: usize) -> Result<Vec<usize>, FormatError> {
+/// A duration, a sunrise or a version such as 2.3.9 looks like a time of day too.
+fn may_tell_time(field: &Field, follows_date: bool) -> bool {
+    let is_named =
+        matches!(time_rank(&field.name), Rank::Usual(_)) || position_in(HOUR_NAMES, &field.name).is_some();
+    is_named || (follows_date && (field.name.is_empty() || time_rank(&field.name) == Rank::Likely))
+}
+
+/// Accepts a date alone, unless another field may hold the time of day.
+fn whole_days(
+    fields: &[Field],
+    date: usize,
+    is_clock: impl Fn(&usize) -> bool,
+) -> Result<Vec<usize>, FormatError> {
     let is_hour =
         |field: &Field| position_in(HOUR_NAMES, &field.name).is_some() && field.filled().next().is_some();
-    let Some(hour) = (0..fields.len()).find(|&at| at != date && is_hour(&fields[at])) else {
+    let Some(hour) = (0..fields.len()).find(|&at| {
+        at != date
+            && (is_hour(&fields[at])
+                || (is_clock(&at) && fields[at].filled().all(|value| value.contains(':'))))
+    }) else {
         return Ok(vec![date]);
     };
     let (date, hour) = (&fields[date].name, &fields[hour].name);
     Err(FormatError::Ambiguous(BadRow::new(format!(
-        "{date:?} holds dates, but {hour:?} holds no times of day in a known form; pass --time \
-         '{date},{hour}' with a --time-format such as '%Y-%m-%d %H', or --time '{date}' for whole days"
+        "{date:?} holds dates, and {hour:?} may hold the time of day; pass --time '{date},{hour}' \
+         (for bare hours, with a --time-format such as '%Y-%m-%d %H'), or --time '{date}' for whole days"
     ))))
 }
 

@@ -46,12 +46,13 @@ pub(super) fn settle(
     }
     if !has_local_times(&doubts.first_times, &layout.times.format)? {
         // Later rows may still lack an offset.
-        layout.times.zone = settings.zone.clone().or(zone).unwrap_or(layout.times.zone);
+        layout.times.zone = settings.zone.clone().or(zone.and_then(Result::ok)).unwrap_or(layout.times.zone);
         return Ok(layout);
     }
     (layout.description.zone, layout.times.zone) = match (settings.zone.clone(), zone) {
         (Some(zone), _) => (ZoneUsed::Given(zone.name.clone()), zone),
-        (None, Some(zone)) => (ZoneUsed::InHeader(zone.name.clone()), zone),
+        (None, Some(Err(doubt))) => return Err(FormatError::Ambiguous(doubt)),
+        (None, Some(Ok(zone))) => (ZoneUsed::InHeader(zone.name.clone()), zone),
         (None, None) => (ZoneUsed::AssumedUtc, layout.times.zone),
     };
     if layout.times.zone.has_clock_changes() {

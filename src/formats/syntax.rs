@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::error::BadRow;
 use super::fields::{DeviceSource, Field};
 use super::options::Device;
 use super::rows::Rows;
@@ -80,7 +81,7 @@ pub(super) struct Found {
     pub syntax: Syntax,
     pub description: Description,
     /// The zone that the header states.
-    pub zone: Option<Zone>,
+    pub zone: Option<Result<Zone, BadRow>>,
 }
 
 impl Found {

@@ -13,7 +13,6 @@ pub(super) struct Batch {
     pub rejects: Vec<(Range<usize>, BadRow)>,
     /// Its `line` counts from the start of the chunk, from 0.
     pub text_among_numbers: Option<TextAmongNumbers>,
-    pub lines: u64,
 }
 
 impl Batch {
@@ -21,7 +20,7 @@ impl Batch {
         self.readings.clear();
         self.rejects.clear();
         self.text_among_numbers = None;
-        self.lines = chunk.line_count();
+
         chunk.decode(&mut Filling { batch: self, chunk, times });
     }
 }

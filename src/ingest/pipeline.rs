@@ -172,7 +172,7 @@ impl<'a> Pipeline<'a> {
         summary.readings += readings - duplicates;
         summary.duplicates += duplicates;
         let first_line = lines[source] + 1;
-        lines[source] += batch.lines;
+        lines[source] += chunk.line_count();
         let (mut line, mut counted) = (first_line, 0);
         for (row, reason) in batch.rejects.drain(..) {
             line += chunk.lines_in(counted..row.start);

@@ -52,7 +52,7 @@ impl Column {
         let is_label = words(&field.name).last().is_some_and(|word| LABEL_WORDS.contains(&word.as_str()));
         let kind = match () {
             () if is_label || has_ids || has_versions => Kind::Labels,
-            () if numbers * 2 > all => Kind::Numbers,
+            () if (numbers + count(&is_accountants_negative)) * 2 > all => Kind::Numbers,
             () => Kind::Mixed,
         };
         let mut marks = MarkSurvey::default();
@@ -103,6 +103,14 @@ impl Column {
 
 fn is_zero_padded(cell: &str) -> bool {
     cell.len() > 1 && cell.starts_with('0') && cell.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `(12.5)` and `12.5-` may mean other things, so they stay text, but in a column that reports it.
+fn is_accountants_negative(cell: &str) -> bool {
+    cell.strip_prefix('(')
+        .and_then(|cell| cell.strip_suffix(')'))
+        .or(cell.strip_suffix('-'))
+        .is_some_and(is_number)
 }
 
 fn is_version(cell: &str) -> bool {

@@ -77,42 +77,16 @@ impl Heading {
     }
 
     fn among(rows: Vec<SampleRow>, delimiter: u8, settings: &Settings) -> Result<Option<Self>, FormatError> {
-        let later_rows = &rows[rows.len() / 2..];
-        let width = median(later_rows.iter().map(|row| row.filled().count()));
-        let is_wide = |row: &SampleRow| row.filled().count() * 2 > width && !row.is_broken;
-        let is_data = |row: &SampleRow| {
-            let is_value =
-                |cell: &str| is_number(cell) && settings.time_format.kind_of(cell.as_bytes()).is_none();
-            is_wide(row) && !row.is_comment() && row.has_time(settings) && row.filled().any(is_value)
-        };
-        let mut best: Option<(Reverse<Rank>, usize, Reverse<usize>)> = None;
-        let mut likeliest = None;
-        for (at, row) in rows.iter().enumerate().take(MAX_PREAMBLE_ROWS) {
-            let has_named_time = matches!(best, Some((Reverse(Rank::Usual(_) | Rank::Likely), ..)));
-            if is_data(row) || (has_named_time && !row.is_comment() && row.has_time(settings)) {
-                break;
-            }
-            let rank = row.filled().map(|name| coarse(time_rank(name))).min().unwrap_or(Rank::Other);
-            let names = row.filled().filter(|name| !is_number(name)).collect::<HashSet<_>>().len();
-            if row.is_broken
-                || row.has_time(settings)
-                || names == 0
-                || (!is_wide(row) && rank != Rank::Usual(0))
-            {
-                continue;
-            }
-            likeliest = likeliest.max(Some((is_wide(row), Reverse(rank), names, Reverse(at))));
-            let fields = fields_of(Some(row), &rows[first_data(&rows, at, settings)..], TRIAL_ROWS);
-            if let Ok(time) = choose_time(&fields, settings) {
-                let rank =
-                    time.iter().map(|&at| coarse(time_rank(&fields[at].name))).min().unwrap_or(Rank::Other);
-                best = best.max(Some((Reverse(rank), names, Reverse(at))));
-            }
-        }
-        let header = best.map(|(.., at)| at.0).or(likeliest.map(|(.., at)| at.0));
+        let width = Width::of(&rows[rows.len() / 2..]);
+        let header = choose_header(&rows, &width, settings);
         let first_data = match header {
             Some(header) => first_data(&rows, header, settings),
-            None => rows.iter().take_while(|row| !is_wide(row) || row.is_comment()).count(),
+            None => rows
+                .iter()
+                .take_while(|row| {
+                    row.is_comment() || !(width.is_half_filled_by(row) || row.has_time(settings))
+                })
+                .count(),
         };
         let mut fields = fields_of(header.map(|at| &rows[at]), &rows[first_data..], SAMPLE_ROWS);
         let names_a_time = fields.iter().any(|field| time_rank(&field.name) != Rank::Other);
@@ -134,12 +108,91 @@ impl Heading {
         let heading = &self.rows[self.header.unwrap_or(self.first_data)..self.first_data];
         let over_time =
             heading.iter().flat_map(|row| self.time.iter().filter_map(|&at| row.cells.get(at).cloned()));
-        let lines = self.rows[..self.header.unwrap_or(self.first_data)].iter().map(|row| row.cells.join(","));
-        let is_about_zones = |line: &String| {
-            ["zone", "times ", "timestamps ", "offset"].iter().any(|word| line.to_lowercase().contains(word))
-        };
-        over_time.chain(lines.filter(is_about_zones))
+        let preamble = &self.rows[..self.header.unwrap_or(self.first_data)];
+        let mentions =
+            |text: &str, words: &[&str]| words.iter().any(|word| text.to_lowercase().contains(word));
+        // Details of an export may be a small table of their own, with names above values.
+        let under_label = preamble.windows(2).flat_map(|pair| pair[0].cells.iter().zip(&pair[1].cells));
+        let under_label =
+            under_label.filter(move |(label, value)| mentions(label, &["zone"]) && !value.contains(' '));
+        let lines = preamble.iter().map(|row| row.cells.join(",")).filter(move |line| {
+            // "Exported 2024-01-31 12:00 UTC" gives the zone of the export, not of the rows.
+            let is_dated = line.bytes().filter(u8::is_ascii_digit).count() >= 8;
+            mentions(line, &["zone", "times ", "timestamps ", "offset"])
+                || (mentions(line, &["utc", "gmt"]) && !is_dated)
+        });
+        over_time.chain(lines).chain(under_label.map(|(_, value)| value.clone()))
     }
+}
+
+/// The usual size of a table's rows.
+struct Width {
+    cells: usize,
+    filled: usize,
+}
+
+impl Width {
+    fn of(rows: &[SampleRow]) -> Self {
+        Self {
+            cells: median(rows.iter().map(|row| row.cells.len())),
+            filled: median(rows.iter().map(|row| row.filled().count())),
+        }
+    }
+
+    fn is_half_filled_by(&self, row: &SampleRow) -> bool {
+        row.filled().count() * 2 > self.filled
+    }
+
+    /// A header may leave a column of row numbers unnamed.
+    fn is_covered_by(&self, row: &SampleRow) -> bool {
+        row.filled().count() + usize::from(row.cells.len() >= self.cells && row.cells[0].is_empty())
+            >= self.filled
+    }
+}
+
+/// Of the rows before the data, the one that best names its columns; `None` if none does.
+fn choose_header(rows: &[SampleRow], width: &Width, settings: &Settings) -> Option<usize> {
+    let is_data = |row: &SampleRow| {
+        let is_value =
+            |cell: &str| is_number(cell) && settings.time_format.kind_of(cell.as_bytes()).is_none();
+        width.is_half_filled_by(row)
+            && !row.is_comment()
+            && row.has_time(settings)
+            && row.filled().any(is_value)
+    };
+    let (mut best, mut is_convincing, mut follows_data) = (None, false, false);
+    for (at, row) in rows.iter().enumerate().take(MAX_PREAMBLE_ROWS) {
+        if row.has_time(settings) {
+            // One such row may be a detail of the export, but two are data.
+            if (is_convincing && !row.is_comment()) || (follows_data && is_data(row)) {
+                break;
+            }
+            follows_data |= is_data(row);
+            continue;
+        }
+        let name_rank = row.filled().map(|name| coarse(time_rank(name))).min().unwrap_or(Rank::Other);
+        let names = row.filled().filter(|name| !is_number(name)).collect::<HashSet<_>>().len();
+        let is_plausible = match name_rank {
+            Rank::Usual(_) => true,
+            Rank::Likely => width.is_half_filled_by(row),
+            Rank::Other => width.is_half_filled_by(row) && !follows_data && !row.filled().any(is_number),
+        };
+        if is_plausible {
+            let fields = fields_of(Some(row), &rows[first_data(rows, at, settings)..], TRIAL_ROWS);
+            let time = choose_time(&fields, settings).unwrap_or_default();
+            let rank = time.iter().map(|&at| coarse(time_rank(&fields[at].name))).min();
+            let covers = width.is_covered_by(row);
+            is_convincing |= covers && rank.is_some_and(|rank| rank != Rank::Other);
+            best = best.max(Some((
+                rank.is_some(),
+                covers,
+                Reverse(rank.unwrap_or(name_rank)),
+                names,
+                Reverse(at),
+            )));
+        }
+    }
+    best.map(|(.., at)| at.0)
 }
 
 /// Makes all usual names equally good.
@@ -169,12 +222,21 @@ fn split_rows(sample: &[u8], is_last: bool, delimiter: u8) -> Vec<SampleRow> {
     rows
 }
 
-/// Skips the rows of units under a header: those with no time and no number.
+/// Skips the rows of units under a header: those with no time, no number and no value of a later row.
 fn first_data(rows: &[SampleRow], header: usize, settings: &Settings) -> usize {
-    let is_units =
-        |row: &&SampleRow| !row.is_broken && !row.has_time(settings) && !row.filled().any(is_number);
-    let under = &rows[header + 1..];
-    header + 1 + under.iter().take(MAX_UNIT_ROWS).take_while(is_units).count()
+    let is_units = |&at: &usize| {
+        let row = &rows[at];
+        let mut data = rows[at..].iter().take(TRIAL_ROWS).filter(|row| row.has_time(settings));
+        let shares_a_value = |other: &SampleRow| {
+            row.cells.iter().zip(&other.cells).any(|(one, other)| !one.is_empty() && one == other)
+        };
+        (row.is_comment() || row.cells.len() * 2 > rows[header].cells.len())
+            && !(row.is_broken
+                || row.has_time(settings)
+                || row.filled().any(is_number)
+                || data.any(shares_a_value))
+    };
+    header + 1 + (header + 1..rows.len()).take(MAX_UNIT_ROWS).take_while(is_units).count()
 }
 
 fn fields_of(header: Option<&SampleRow>, data: &[SampleRow], limit: usize) -> Vec<Field> {

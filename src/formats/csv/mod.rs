@@ -206,10 +206,17 @@ impl Table {
             };
             self.heading_rows.contains(&cells.iter().map(text).collect::<Vec<_>>())
         };
-        row.starts_with(b"#")
+        (row.starts_with(b"#") && !self.is_data_with_hash(row, cells))
             || row.starts_with(b"//")
             || (!cells.is_empty() && cells.iter().all(|cell| cell.bytes(row).is_empty()))
             || utf8(row).is_ok_and(repeats_heading)
+    }
+
+    /// Whether a leading `#` belongs to a device's name or to a spreadsheet's error, such as `#N/A`.
+    fn is_data_with_hash(&self, row: &[u8], cells: &[Cell]) -> bool {
+        let is_device = matches!(self.device, DeviceSource::Field((_, Some(0))));
+        cells.len() == self.columns.len()
+            && (is_device || matches!(cells[0].bytes(row), b"#N/A" | [_, .., b'!' | b'?' | b'#']))
     }
 
     fn decode_row(

@@ -110,6 +110,8 @@ fn scan(text: &[u8], start: usize) -> Scan {
     while let Some(&byte) = text.get(at) {
         at += 1;
         match byte {
+            // A line that broke off after a key must not take the next line as its value.
+            b'\n' if previous == b':' && text.get(at) == Some(&b'{') => return Scan::Broken(MISPLACED),
             b' ' | b'\t' | b'\r' | b'\n' => continue,
             b',' | b':' => {}
             b'}' | b']' => {

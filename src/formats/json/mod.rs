@@ -45,12 +45,13 @@ pub(super) fn examine(
     let in_array = lines.find(|line| starts_json(line)).is_some_and(|line| line[0] == b'[');
     let framing = Framing { in_array };
     let (mut set, mut paths, mut first_problem) = (FieldSet::default(), Vec::new(), None);
-    let (mut at, mut records) = (0, 0);
+    let (mut at, mut records, mut last_record) = (0, 0, sample);
     while let Some(frame) = framing.next(sample, at, is_last).filter(|_| records < SAMPLE_RECORDS) {
         at = frame.range.end;
         let object = &sample[frame.range];
         if frame.problem.is_none() && gather(object, &mut Vec::new(), &mut set, &mut paths).is_some() {
             records += 1;
+            last_record = object;
         } else {
             first_problem
                 .get_or_insert_with(|| frame.problem.map_or_else(|| not_an_object(object), BadRow::new));
@@ -60,6 +61,17 @@ pub(super) fn examine(
         return first_problem.map_or(Ok(None), |problem| Err(FormatError::Unreadable(problem)));
     }
     let fields = &set.fields;
+    let is_lone = records == 1
+        && is_last
+        && !in_array
+        && settings.time.is_none()
+        && fields.iter().all(|field| field.name != "ts");
+    if let Some(key) = is_lone.then(|| wrapped_readings(last_record, settings, default_id)).flatten() {
+        return Err(FormatError::Ambiguous(BadRow::new(format!(
+            "this is one object, with what look like readings in {key:?}; pass that array alone, as \
+             jq '.{key}' prints it, or name the object's own time with --time"
+        ))));
+    }
     let (time, device) = (choose_time(fields, settings)?, choose_device(fields, settings, default_id)?);
     let may_be_verbatim = time.iter().map(|&at| &paths[at]).eq([&["ts"]])
         && fields[time[0]].filled().any(|ts| ts.ends_with('Z'))
@@ -75,6 +87,20 @@ pub(super) fn examine(
     };
     let format = if in_array { Format::JsonArray } else { Format::JsonLines };
     Ok(Some(Found::new(Syntax::Json(records), format, fields, &device, &time)))
+}
+
+/// The key of an array of timed objects, as web services wrap their readings.
+fn wrapped_readings(object: &[u8], settings: &Settings, default_id: &str) -> Option<String> {
+    let mut key = None;
+    for_each_member(object, |member| {
+        if key.is_none()
+            && member.value.starts_with(b"[")
+            && matches!(examine(member.value, false, settings, default_id), Ok(Some(_)))
+        {
+            key = scalar_text(member.key).map(Into::into);
+        }
+    });
+    key
 }
 
 /// Whether a trimmed line starts as an object, or an array of objects, does.

@@ -72,7 +72,9 @@ pub fn with_utc_ts(json: &[u8]) -> Result<Cow<'_, [u8]>, BadRow> {
 /// What a full parser finds wrong with `text`, if anything.
 pub(super) fn syntax_error(text: &[u8]) -> Option<BadRow> {
     let parsed = utf8(text).map(serde_json::from_str::<serde::de::IgnoredAny>);
-    parsed.map_or_else(Some, |parsed| parsed.err().map(|error| BadRow::new(format!("not JSON: {error}"))))
+    parsed.map_or_else(Some, |parsed| {
+        parsed.err().map(|error| BadRow::new(format!("not JSON: {error} of the object")))
+    })
 }
 
 pub(super) fn not_an_object(text: &[u8]) -> BadRow {

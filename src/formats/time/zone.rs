@@ -3,30 +3,21 @@
 use jiff::tz::{Offset, TimeZone};
 
 use super::written::number;
+use super::{BadRow, quoted};
 
-/// Abbreviations with one common meaning, and their hours east. CST, IST and BST have several.
-const ABBREVIATIONS: [(&str, i8); 20] = [
-    ("UTC", 0),
-    ("GMT", 0),
-    ("Z", 0),
-    ("WET", 0),
-    ("WEST", 1),
-    ("CET", 1),
-    ("CEST", 2),
-    ("MEZ", 1),
-    ("MESZ", 2),
-    ("EET", 2),
-    ("EEST", 3),
-    ("JST", 9),
-    ("AEST", 10),
-    ("EST", -5),
-    ("EDT", -4),
-    ("CDT", -5),
-    ("MST", -7),
-    ("MDT", -6),
-    ("PST", -8),
+/// Abbreviations with one common meaning, and their hours east.
+#[rustfmt::skip]
+const ABBREVIATIONS: [(&str, i8); 29] = [
+    ("UTC", 0), ("GMT", 0), ("Z", 0), ("WET", 0), ("WEST", 1), ("CET", 1), ("CEST", 2),
+    ("MEZ", 1), ("MESZ", 2), ("EET", 2), ("EEST", 3), ("JST", 9), ("AEST", 10), ("AEDT", 11),
+    ("AWST", 8), ("NZST", 12), ("NZDT", 13), ("KST", 9), ("SGT", 8), ("HKT", 8), ("MSK", 3),
+    ("SAST", 2), ("EST", -5), ("EDT", -4), ("CDT", -5), ("MST", -7), ("MDT", -6), ("PST", -8),
     ("PDT", -7),
 ];
+
+/// Abbreviations that stand for several zones, or for one whose offset changes.
+const VAGUE_ABBREVIATIONS: [&str; 11] =
+    ["CST", "IST", "BST", "AST", "ADT", "GST", "SST", "ET", "CT", "MT", "PT"];
 
 pub(super) fn abbreviation(word: &[u8]) -> Option<Offset> {
     let (_, hours) = ABBREVIATIONS.iter().find(|(name, _)| name.as_bytes() == word)?;
@@ -84,23 +75,34 @@ impl Zone {
         Some(Self { name: rules.iana_name().unwrap_or(name).to_owned(), rules })
     }
 
-    /// Finds a zone in a column's name or a title, as in `Date Time, GMT+02:00`.
-    pub fn stated_in(text: &str) -> Option<Self> {
+    /// Finds a zone in a column's name or a title, as in `Date Time, GMT+02:00`. An error if the text
+    /// names a zone but not one offset, as `CST` and `CET/CEST` do.
+    pub fn stated_in(text: &str) -> Option<Result<Self, BadRow>> {
         let iana = text.split(|letter: char| !(letter.is_ascii_alphabetic() || "/_-".contains(letter)));
         if let Some(zone) = iana.filter(|word| word.contains('/')).find_map(Self::named) {
-            return Some(zone);
+            return Some(Ok(zone));
         }
-        let packed = text.to_ascii_uppercase().replace(' ', "");
-        let starts = ["UTC", "GMT", "(", "[", "ZONE:", "ZONE=", "ZONE,", "ZONE;"];
+        let packed = text.to_ascii_uppercase().replace([' ', '_'], "").replace("UTCOFFSET", "ZONE");
+        let starts = ["UTC", "GMT", "(", "[", "ZONE:", "ZONE=", "ZONE,"];
         let offset = starts.iter().flat_map(|start| packed.match_indices(start)).find_map(|(at, start)| {
             leading_offset(&packed.as_bytes()[at + start.len()..]).map(|(offset, _)| offset)
         });
+        if let Some(offset) = offset {
+            return Some(Ok(Self::fixed(offset)));
+        }
         let words = text.split(|letter: char| !letter.is_ascii_alphabetic()).filter(|word| word.len() > 1);
         let mut named = words.filter_map(|word| match word {
-            "utc" | "Utc" | "gmt" => Some(Offset::UTC),
-            _ => abbreviation(word.as_bytes()),
+            "UTC" | "Utc" | "utc" => packed.contains("UTC").then_some(Some(Offset::UTC)),
+            _ if VAGUE_ABBREVIATIONS.contains(&word) => Some(None),
+            _ => abbreviation(word.as_bytes()).map(Some),
         });
-        offset.or_else(|| named.next()).map(Self::fixed)
+        let first = named.next()?;
+        Some(first.filter(|_| named.all(|other| other == first)).map(Self::fixed).ok_or_else(|| {
+            let text = quoted(text.as_bytes());
+            BadRow::new(format!(
+                "the zone in {text} is not one known offset; pass --tz with a name such as America/Chicago"
+            ))
+        }))
     }
 
     pub fn has_clock_changes(&self) -> bool {
