@@ -110,7 +110,10 @@ impl Doubts {
     fn of(text: Text, layout: &Layout, settings: &Settings) -> Self {
         let mut doubts = Self {
             order: matches!(settings.time_format, TimeFormat::Usual(None)).then(OrderSurvey::default),
-            marks: settings.decimal.is_none().then(MarkSurvey::default),
+            marks: match &*layout.syntax {
+                Syntax::Table(table) if settings.decimal.is_none() => Some(table.mark_survey()),
+                _ => None,
+            },
             first_times: Vec::new(),
         };
         for_each_chunk(text, layout, |chunk| {

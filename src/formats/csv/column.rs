@@ -60,7 +60,7 @@ impl Column {
         Self { kind, mark: marks.winner(), has_fractions, ..Self::default() }
     }
 
-    /// Appends the cell's value, and says whether it is a number.
+    /// Appends the cell's value, and says whether it is something other than text.
     #[inline]
     pub fn push(
         &self,
@@ -75,6 +75,10 @@ impl Column {
                 return Ok(true);
             }
             if !cell.as_bytes()[0].is_ascii_alphabetic() && self.push_unusual_number(json, cell, mark)? {
+                return Ok(true);
+            }
+            if let Some(boolean) = ["true", "false"].iter().find(|word| cell.eq_ignore_ascii_case(word)) {
+                json.extend_from_slice(boolean.as_bytes());
                 return Ok(true);
             }
         }
@@ -147,9 +151,14 @@ pub(crate) struct MarkSurvey {
     commas: usize,
     /// A cell such as `1,234` or, failing that, `1.234`.
     doubtful: Option<String>,
+    doubts_points: bool,
 }
 
 impl MarkSurvey {
+    pub(super) fn new(doubts_points: bool) -> Self {
+        Self { doubts_points, ..Self::default() }
+    }
+
     pub fn add(&mut self, cell: &str) {
         if !cell.contains(['.', ',']) || is_list(cell) {
             return;
@@ -181,7 +190,8 @@ impl MarkSurvey {
 
     /// Whether more cells are worth reading.
     pub fn wants_more(&self) -> bool {
-        self.doubtful.is_some() && self.winner().is_none()
+        self.doubtful.as_ref().is_some_and(|cell| self.doubts_points || cell.contains(','))
+            && self.winner().is_none()
     }
 
     /// The mark, or `None` if nothing but `1.234` depends on one. That is read with a decimal point.

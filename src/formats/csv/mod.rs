@@ -94,6 +94,12 @@ struct Scratch {
 }
 
 impl Table {
+    /// Gathers evidence on the decimal mark. Between commas, `1.234` is in too little doubt to be
+    /// worth a second pass.
+    pub fn mark_survey(&self) -> MarkSurvey {
+        MarkSurvey::new(self.dialect.delimiter != b',')
+    }
+
     /// Gives each column a key of its own.
     fn name_columns(&mut self, fields: &[Field]) {
         let names: HashSet<_> = fields.iter().map(|field| field.name.as_str()).collect();
@@ -198,13 +204,9 @@ impl Table {
 
     /// Whether a row that is no reading is blank, a comment or a repeat of the heading.
     fn holds_no_data(&self, row: &[u8], cells: &[Cell]) -> bool {
-        // Files joined end to end may have a byte-order mark before each header.
         let repeats_heading = |row: &str| {
-            let text = |cell: &Cell| match cell.text(row).strip_prefix('\u{feff}') {
-                Some(marked) => marked.trim_matches('"').to_owned(),
-                None => cell.text(row).into_owned(),
-            };
-            self.heading_rows.contains(&cells.iter().map(text).collect::<Vec<_>>())
+            self.heading_rows
+                .contains(&cells.iter().map(|cell| cell.text(row).into_owned()).collect::<Vec<_>>())
         };
         (row.starts_with(b"#") && !self.is_data_with_hash(row, cells))
             || row.starts_with(b"//")
@@ -252,10 +254,8 @@ impl Table {
         };
         let pairs = self.columns.iter().zip(cells);
         let Some(ts) = rows.time(offset, &device, time)? else {
-            let values = pairs
-                .enumerate()
-                .filter(|(at, (column, _))| column.kind != Kind::Labels && !self.time.contains(at));
-            values.for_each(|(_, (_, cell))| rows.possible_number(&cell.text(row)));
+            let numbers = pairs.filter(|(column, _)| column.kind == Kind::Numbers);
+            numbers.for_each(|(_, cell)| rows.possible_number(&cell.text(row)));
             return Ok(());
         };
         let json = &mut scratch.json;

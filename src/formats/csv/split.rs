@@ -24,10 +24,10 @@ impl Cell {
         row[self.range.clone()].trim_ascii()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text<'a>(&self, row: &'a str) -> Cow<'a, str> {
         let text = row[self.range.clone()].trim_ascii();
-        if self.has_doubled_quotes { text.replace("\"\"", "\"").into() } else { text.into() }
+        if self.has_doubled_quotes { undouble_quotes(text).into() } else { text.into() }
     }
 }
 
@@ -54,7 +54,7 @@ impl Dialect {
             None => is_last.then_some(text.len())?,
         };
         let len = text.len().min(end + 1);
-        let mut start = 0;
+        let mut start = first_cell(text);
         for (at, _) in text[..end].iter().enumerate().filter(|&(_, &byte)| byte == self.delimiter) {
             if cells.len() == MAX_CELLS - 1 {
                 return Some(Row { len, problem: Some("the row has more than 10,000 cells") });
@@ -72,7 +72,7 @@ impl Dialect {
             Some(Row { len, problem: Some(problem) })
         };
         let skip_blanks = |at: usize| at + text[at..].iter().take_while(|byte| b" \r".contains(byte)).count();
-        let mut start = 0;
+        let mut start = first_cell(text);
         while cells.len() < MAX_CELLS {
             let opening = skip_blanks(start);
             let end = if text.get(opening) == Some(&b'"') {
@@ -140,6 +140,16 @@ impl Dialect {
         }
         line_start(end, text.len())
     }
+}
+
+/// Files that were joined end to end may have a byte-order mark at the start of any row.
+fn first_cell(row: &[u8]) -> usize {
+    row.len() - row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row).len()
+}
+
+#[cold]
+fn undouble_quotes(text: &str) -> String {
+    text.replace("\"\"", "\"")
 }
 
 fn digits_in(text: &[u8]) -> usize {

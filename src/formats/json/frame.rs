@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr3, memrchr_iter};
+use memchr::{memchr, memchr_iter, memchr2_iter, memchr3, memrchr, memrchr_iter};
 
 const MAX_DEPTH: usize = 128;
 
@@ -47,9 +47,9 @@ impl Framing {
         let (end, problem) = if *text.get(start)? == b'{' {
             match scan(text, start) {
                 Scan::Whole(end) => return Some(Frame { range: start..end, problem: None }),
-                Scan::Broken(problem) => (end_of_broken(text, start).or(last)?, problem),
+                Scan::Broken(problem) => (end_of_broken(text, start, self.in_array).or(last)?, problem),
                 Scan::Open if is_last => {
-                    (end_of_broken(text, start).or(last)?, "the JSON object is not closed")
+                    (end_of_broken(text, start, self.in_array).or(last)?, "the JSON object is not closed")
                 }
                 Scan::Open => return None,
             }
@@ -70,7 +70,7 @@ impl Framing {
             end = frame.range.end;
         }
         let gap = &text[end..self.skip_gap(text, end)];
-        end + memchr::memrchr(b'\n', gap).map_or(0, |at| at + 1)
+        end + memrchr(b'\n', gap).map_or(0, |at| at + 1)
     }
 }
 
@@ -94,7 +94,7 @@ pub(super) fn end_of_string(text: &[u8], mut at: usize) -> Result<usize, bool> {
 /// Whether `object` has enough brackets to need a check of its depth.
 #[inline]
 pub(super) fn may_be_too_deep(object: &[u8]) -> bool {
-    object.len() > 2 * MAX_DEPTH && memchr::memchr2_iter(b'{', b'[', object).nth(MAX_DEPTH).is_some()
+    object.len() > 2 * MAX_DEPTH && memchr2_iter(b'{', b'[', object).nth(MAX_DEPTH).is_some()
 }
 
 /// The offset after the object or array that starts at `start`.
@@ -144,24 +144,18 @@ fn scan(text: &[u8], start: usize) -> Scan {
 }
 
 /// Where the broken record at `start` ends, judged by the layout around it.
-fn end_of_broken(text: &[u8], start: usize) -> Option<usize> {
+fn end_of_broken(text: &[u8], start: usize, in_array: bool) -> Option<usize> {
     let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t');
     let indent = text[..start].iter().rev().take_while(is_blank).count();
-    let starts_line = start == indent || text[start - indent - 1] == b'\n';
     let rest = &text[start..];
-    let first_line = &rest[..memchr(b'\n', rest).unwrap_or(rest.len())];
-    let is_pretty = first_line.trim_ascii() == b"{";
-    if !starts_line && !is_pretty {
-        let is_next = |&at: &usize| {
-            first_line[..at]
-                .trim_ascii_end()
-                .strip_suffix(b",")
-                .is_some_and(|it| it.trim_ascii_end().ends_with(b"}"))
-        };
-        if let Some(next) = memchr_iter(b'{', first_line).find(is_next) {
-            return Some(start + next);
+    for at in memchr2_iter(b'{', b'\n', rest).take_while(|&at| rest[at] == b'{') {
+        let before = rest[..at].trim_ascii_end();
+        let before = if in_array { before.strip_suffix(b",").unwrap_or_default() } else { before };
+        if before.trim_ascii_end().ends_with(b"}") && rest[at..].starts_with(b"{\"") {
+            return Some(start + at);
         }
     }
+    let is_pretty = rest[..memchr(b'\n', rest)?].trim_ascii() == b"{";
     memchr_iter(b'\n', rest).find_map(|at| {
         let line = &rest[at + 1..];
         let line_indent = line.iter().take_while(is_blank).count();
@@ -169,7 +163,7 @@ fn end_of_broken(text: &[u8], start: usize) -> Option<usize> {
         match line.get(line_indent)? {
             b'{' if is_outside => Some(start + at),
             // In the style `}, {`, the next record starts on the line that closes this one.
-            b'}' if is_outside || (!starts_line && line[line_indent..].starts_with(b"}, {")) => {
+            b'}' if is_outside || (indent <= 1 && line[line_indent..].starts_with(b"}, {")) => {
                 Some(start + at + line_indent + 2)
             }
             b'"' => None,

@@ -17,11 +17,12 @@ impl Member<'_> {
     #[inline]
     pub fn is_named(&self, name: &str) -> bool {
         let written = &self.key[1..self.key.len() - 1];
-        // Escapes make a key longer than its name.
-        if written.len() > name.len() && written.contains(&b'\\') {
-            return scalar_text(self.key).is_some_and(|key| key == name);
-        }
-        written == name.as_bytes()
+        let may_match = written.first() == name.as_bytes().first() || written.starts_with(b"\\");
+        may_match && (written == name.as_bytes() || self.is_named_with_escapes(name))
+    }
+
+    fn is_named_with_escapes(&self, name: &str) -> bool {
+        self.key.contains(&b'\\') && scalar_text(self.key).is_some_and(|key| key == name)
     }
 }
 

@@ -1,0 +1,10 @@
+//! Ingest, from bytes to the readings that reach a destination.
+
+mod csv;
+mod inputs;
+mod json;
+mod line_protocol;
+mod properties;
+mod streams;
+mod support;
+mod times;
