@@ -321,7 +321,8 @@ fn whole_days(
 }
 
 fn no_time_field(fields: &[Field], format: &TimeFormat) -> FormatError {
-    let named = fields.iter().filter(|field| time_rank(&field.name) != Rank::Other);
+    let is_clock = |field: &Field| matches!(field.time_kind(format), Some((TimeKind::Clock, _)));
+    let named = fields.iter().filter(|field| time_rank(&field.name) != Rank::Other && !is_clock(field));
     let likeliest = named.min_by_key(|field| (time_rank(&field.name), Reverse(field.filled().count())));
     let problem = likeliest.and_then(|field| {
         let problem = format.is_local(field.filled().next()?.as_bytes()).err()?;

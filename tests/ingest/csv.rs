@@ -146,6 +146,7 @@ fn text_among_numbers_is_kept_and_reported() {
     assert_eq!(outcome.values("v"), ["1.5", r#""n/a""#, "-200.0", "-200"]);
     let note = outcome.summary.inputs[0].text_among_numbers.as_ref().unwrap();
     assert_eq!((note.count, note.line, &*note.column, &*note.text), (1, 3, "v", "n/a"));
+    assert!(read("time,rh\n2024-01-31,43.5 %\n").summary.inputs[0].text_among_numbers.is_some());
     let options = IngestOptions { missing: vec!["n/a".into(), "-200".into()], ..defaults() };
     assert_eq!(read_with(text, &options).values("v"), ["1.5", "-", "-", "-"]);
 }

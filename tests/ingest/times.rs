@@ -92,6 +92,16 @@ fn the_time_is_found_in_one_column_or_two() {
 }
 
 #[test]
+fn a_format_for_the_date_alone_keeps_the_time_of_day() {
+    for (date, format) in [("01/02/2024", "%d/%m/%Y"), ("45323", "excel")] {
+        for text in [format!("Date,Time,v\n{date},14:05,1\n"), format!("Date,v\n{date} 14:05,1\n")] {
+            assert_refused(&text, &defaults(), &format!("\"{date}"));
+            assert_eq!(read_with(&text, &time_format(format)).times(), ["2024-02-01T14:05:00Z"]);
+        }
+    }
+}
+
+#[test]
 fn named_time_fields_may_hold_commas() {
     let text = "\"day, local\",\"clock, local\",\"sent, UTC\"\n2024-01-31,14:05,2024-02-01 09:00\n";
     let time =

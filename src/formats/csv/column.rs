@@ -52,7 +52,7 @@ impl Column {
         let is_label = words(&field.name).last().is_some_and(|word| LABEL_WORDS.contains(&word.as_str()));
         let kind = match () {
             () if is_label || has_ids || has_versions => Kind::Labels,
-            () if (numbers + count(&is_accountants_negative)) * 2 > all => Kind::Numbers,
+            () if (numbers + count(&is_decorated_number)) * 2 > all => Kind::Numbers,
             () => Kind::Mixed,
         };
         let mut marks = MarkSurvey::default();
@@ -109,12 +109,12 @@ fn is_zero_padded(cell: &str) -> bool {
     cell.len() > 1 && cell.starts_with('0') && cell.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// `(12.5)` and `12.5-` may mean other things, so they stay text, but in a column that reports it.
-fn is_accountants_negative(cell: &str) -> bool {
-    cell.strip_prefix('(')
-        .and_then(|cell| cell.strip_suffix(')'))
-        .or(cell.strip_suffix('-'))
-        .is_some_and(is_number)
+/// `43 %`, `(12.5)` and `12.5-` stay text, but in a column that reports it.
+fn is_decorated_number(cell: &str) -> bool {
+    let bare = cell
+        .trim_start_matches(['(', '$', '€', '£'])
+        .trim_end_matches(|letter: char| !letter.is_ascii_digit());
+    (1..=6).contains(&(cell.len() - bare.len())) && is_number(bare) && !is_number(cell)
 }
 
 fn is_version(cell: &str) -> bool {

@@ -6,7 +6,7 @@ mod order;
 mod written;
 mod zone;
 
-use jiff::civil::{Date, DateTime};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset};
 
@@ -61,7 +61,11 @@ impl TimeFormat {
 
     pub fn kind_of(&self, text: &[u8]) -> Option<TimeKind> {
         if !matches!(self, Self::Usual(_)) && self.moment(text).is_ok() {
-            return Some(if Count::parse(text).is_some() { TimeKind::Epoch } else { TimeKind::DateTime });
+            return Some(match self.leading_date(text) {
+                Some((_, [])) => TimeKind::Date,
+                _ if Count::parse(text).is_some() => TimeKind::Epoch,
+                _ => TimeKind::DateTime,
+            });
         }
         if written::is_clock(text) {
             return Some(TimeKind::Clock);
@@ -78,9 +82,34 @@ impl TimeFormat {
         Ok(matches!(self.moment(text)?, Moment::Local { .. }))
     }
 
+    /// If this format gives only the date, that date and the rest of `text`.
+    fn leading_date<'a>(&self, text: &'a [u8]) -> Option<(Date, &'a [u8])> {
+        let (date, len) = match self {
+            Self::Usual(_) | Self::Epoch { .. } => return None,
+            Self::Spreadsheet => {
+                let len = text.iter().position(|&byte| byte == b' ').unwrap_or(text.len());
+                let start = Count::parse(&text[..len])?.as_spreadsheet_days()?;
+                (start.time() == Time::midnight()).then_some((start.date(), len))?
+            }
+            Self::Pattern(pattern) if has_time_of_day(pattern) => return None,
+            Self::Pattern(pattern) => {
+                let (parts, len) = strtime::BrokenDownTime::parse_prefix(pattern, text).ok()?;
+                (parts.to_date().ok()?, len)
+            }
+        };
+        Some((date, &text[len..]))
+    }
+
     fn moment(&self, text: &[u8]) -> Result<Moment, BadRow> {
+        if let Some(written) =
+            self.leading_date(text).and_then(|(date, rest)| written::after_date(date, rest))
+        {
+            return usual_moment(written, text, None);
+        }
         let moment = match self {
-            Self::Usual(order) => return usual_moment(text, *order),
+            Self::Usual(order) => {
+                return usual_moment(Written::parse(text).ok_or_else(|| not_a_time(text))?, text, *order);
+            }
             Self::Pattern(pattern) => {
                 return patterned_moment(pattern, text).map_err(|cause| {
                     BadRow::new(format!("the time {} does not fit --time-format: {cause}", quoted(text)))
@@ -95,8 +124,14 @@ impl TimeFormat {
     }
 }
 
-fn usual_moment(text: &[u8], order: Option<DateOrder>) -> Result<Moment, BadRow> {
-    let (day, clock, offset) = match Written::parse(text).ok_or_else(|| not_a_time(text))? {
+fn has_time_of_day(pattern: &str) -> bool {
+    let mut conversions =
+        pattern.split('%').skip(1).filter_map(|rest| rest.chars().find(char::is_ascii_alphabetic));
+    conversions.any(|letter| "HIklTRrXcszQ".contains(letter))
+}
+
+fn usual_moment(written: Written, text: &[u8], order: Option<DateOrder>) -> Result<Moment, BadRow> {
+    let (day, clock, offset) = match written {
         Written::Epoch(instant) => return Ok(Moment::Exact(instant)),
         Written::Calendar { day, clock, offset } => (day, clock.unwrap_or_default(), offset),
     };

@@ -81,6 +81,11 @@ impl Written {
     }
 }
 
+/// Reads what follows a date that was written in some other way.
+pub(super) fn after_date(date: Date, rest: &[u8]) -> Option<Written> {
+    Cursor(rest).after_date(Day::Known(date))
+}
+
 /// Whether `text` is a time of day with no date, such as `18:00` or `18.00.00`.
 pub(super) fn is_clock(text: &[u8]) -> bool {
     let mut cursor = Cursor(text);
