@@ -5,12 +5,17 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use settee_storage::{Field, Row, Rows};
+use settee_storage::{Field, Row, Rows, limits};
+
+use crate::formats::with_utc_ts;
 
 /// The longest device name: a key holds 246 bytes, of which the rest of a bucket's key may take 30.
 pub const MAX_DEVICE_BYTES: usize = 216;
 /// The largest reading: it must fit an empty bucket, beside the bucket's own fields.
-pub const MAX_READING_BYTES: usize = (20 << 20) - 4096;
+pub const MAX_READING_BYTES: usize = limits::MAX_VALUE_BYTES - 4096;
+
+/// The deepest reading: with the bucket and its array around it, sub-document calls can still reach it all.
+pub const MAX_NESTING: usize = limits::MAX_DEPTH - 2;
 
 /// Why a reading cannot be stored.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +36,9 @@ pub enum BadReading {
     /// The reading does not fit a bucket.
     #[error("the reading has {0} bytes; the limit is {MAX_READING_BYTES}")]
     TooLarge(usize),
+    /// The reading's arrays and objects go too deep.
+    #[error("the reading is nested {0} levels deep; the limit is {MAX_NESTING}")]
+    TooDeep(usize),
     /// The batch is full.
     #[error("a batch may hold at most {} bytes of readings", Rows::MAX_BYTES)]
     BatchFull,
@@ -77,12 +85,26 @@ impl Prepared {
             return Err(BadReading::BatchFull);
         }
         let Some(row) = self.rows.push(json) else { return Err(why_not_json(json)) };
-        let time =
-            time_of_row(row).map_or_else(|| time_of_text(json), Ok).inspect_err(|_| self.rows.pop())?;
+        let time = match row.nesting() {
+            ..=MAX_NESTING => time_of_row(row).map_or_else(|| time_of_text(json), Ok),
+            nesting => Err(BadReading::TooDeep(nesting)),
+        };
+        let time = time.inspect_err(|_| self.rows.pop())?;
         let start = self.devices.len();
         self.devices.push_str(device);
         self.label(start, time);
         Ok(())
+    }
+
+    /// As [`Self::push`], but a `ts` in another form is converted, and moves to `tsRaw`.
+    #[inline]
+    pub(super) fn push_converting(&mut self, device: &str, json: &[u8]) -> Result<(), BadReading> {
+        match self.push(device, json) {
+            Err(BadReading::BadTime(_)) => {
+                self.push(device, &with_utc_ts(json).map_err(|cause| BadReading::BadTime(cause.to_string()))?)
+            }
+            other => other,
+        }
     }
 
     /// Adds a reading that names its own device, if it needs no conversion: its `ts` is RFC 3339 text
@@ -101,7 +123,9 @@ impl Prepared {
         } else if let Some(number) = row.integer(field) {
             self.devices.push_str(itoa::Buffer::new().format(number));
         }
-        let time = time_of_row(row).filter(|_| check_sizes(&self.devices.as_bytes()[start..], json).is_ok());
+        let time = time_of_row(row).filter(|_| {
+            row.nesting() <= MAX_NESTING && check_sizes(&self.devices.as_bytes()[start..], json).is_ok()
+        });
         match time {
             Some(time) => self.label(start, time),
             None => {

@@ -57,6 +57,37 @@ pub enum Error {
         /// The limit in bytes.
         limit: usize,
     },
+    /// A bucket, scope, collection or follower cannot have this name.
+    #[error("{name:?} is not a valid {kind} name: {rule}")]
+    InvalidName {
+        /// What was being named.
+        kind: &'static str,
+        /// The name.
+        name: String,
+        /// The rule that it breaks.
+        rule: &'static str,
+    },
+    /// No bucket has this name.
+    #[error("there is no bucket {0}")]
+    BucketNotFound(String),
+    /// No scope has this name.
+    #[error("there is no scope {0}")]
+    ScopeNotFound(String),
+    /// No collection has this name.
+    #[error("there is no collection {0}")]
+    CollectionNotFound(String),
+    /// The collection was dropped after the handle was made.
+    #[error("the collection has been dropped")]
+    CollectionDropped,
+    /// A bucket already has this name.
+    #[error("bucket {0} already exists")]
+    BucketExists(String),
+    /// A scope already has this name.
+    #[error("scope {0} already exists")]
+    ScopeExists(String),
+    /// A collection already has this name.
+    #[error("collection {0} already exists")]
+    CollectionExists(String),
     /// No live item has the key (status 0x01).
     #[error("no item has that key")]
     NotFound,

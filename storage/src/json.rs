@@ -17,3 +17,18 @@ pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
         at += 2;
     }
 }
+
+/// How many arrays and objects deep `json` goes.
+pub(crate) fn nesting(json: &[u8]) -> usize {
+    let (mut at, mut depth, mut deepest) = (0, 0_usize, 0);
+    while let Some(byte) = json.get(at) {
+        match byte {
+            b'"' => at = string_end(json, at).unwrap_or(json.len()) - 1,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        (at, deepest) = (at + 1, deepest.max(depth));
+    }
+    deepest
+}

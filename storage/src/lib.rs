@@ -1,19 +1,69 @@
 //! Settee's storage engine: items with Couchbase's semantics, kept in a log and columnar segments.
+//!
+//! ```
+//! let store = settee_storage::Store::temp()?;
+//! let devices = store.ensure_collection("default._default.devices")?;
+//! devices.upsert("device::pump-1", r#"{"site":"north"}"#)?;
+//! assert_eq!(devices.get("device::pump-1")?.value, r#"{"site":"north"}"#);
+//! # Ok::<(), settee_storage::Error>(())
+//! ```
 
+mod catalog;
 mod clock;
+mod codec;
+mod collection;
+mod delta;
+mod derived;
+mod engine;
 mod error;
+mod expiries;
+mod feed;
+mod folder;
+pub mod fs;
 mod item;
+mod items;
 mod json;
+mod key_range;
 pub mod limits;
+mod log;
+mod manifest;
+mod memtable;
+mod options;
+mod partition;
 mod row;
+mod segment;
+mod snapshot;
+mod stats;
+mod store;
 pub mod subdoc;
+mod traits_codec;
+mod transaction;
+mod version;
 mod xattrs;
 
 pub use bytes::Bytes;
+pub use catalog::{
+    BucketInfo, BucketSettings, Catalog, CollectionId, CollectionInfo, CollectionSettings, DEFAULT_NAME,
+    Keyspace, MaxTtl,
+};
 pub use clock::{Clock, ManualClock, SystemClock};
+pub use codec::FORMAT_VERSION;
+pub use collection::Collection;
 pub use error::{Error, Result};
-pub use item::{Cas, Datatype, Item, Meta, Removal};
+pub use feed::{Change, Changes, Cursor, Follower};
+pub use item::{Cas, Datatype, Item, Meta, Removal, Timeline};
+pub use items::{
+    Batch, Counter, CounterOptions, Expiry, LookupOptions, MutateOptions, MutateResult, Mutation,
+    StoreSemantics, WriteOptions,
+};
 pub use json::is_json;
+pub use key_range::KeyRange;
+pub use options::{Commit, Durability, Options};
+pub use partition::Partitioning;
 pub use row::{Field, Row, Rows};
+pub use snapshot::{Items, Keys, Snapshot};
+pub use stats::{CollectionStats, Stats};
+pub use store::Store;
 pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
+pub use transaction::{ArrayDocument, Element, Transaction};
 pub use xattrs::Xattrs;

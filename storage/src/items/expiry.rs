@@ -66,7 +66,7 @@ pub(super) fn tombstone_traits(traits: &Traits, removal: Removal) -> Traits {
 }
 
 /// A stored version as it appears at `now`: once it has expired, as its tombstone.
-pub(super) fn as_of(meta: Meta, now: u64) -> Meta {
+pub(crate) fn as_of(meta: Meta, now: u64) -> Meta {
     if meta.removal().is_some() || meta.is_live(now) {
         return meta;
     }

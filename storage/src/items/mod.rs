@@ -15,8 +15,9 @@ mod write;
 
 pub use batch::Batch;
 pub use expiry::Expiry;
+pub(crate) use expiry::as_of;
 pub(crate) use locks::Locks;
 pub use mutate_in::MutateResult;
 pub use options::{CounterOptions, LookupOptions, MutateOptions, StoreSemantics, WriteOptions};
-pub(crate) use slot::check_key;
+pub(crate) use slot::{Slot, check_key};
 pub use write::{Counter, Mutation};

@@ -25,7 +25,7 @@ pub struct MutateResult {
 }
 
 impl Slot<'_> {
-    pub(super) fn mutate_in(
+    pub(crate) fn mutate_in(
         self,
         writer: &mut Writer,
         specs: &[MutateSpec],

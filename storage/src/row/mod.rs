@@ -7,12 +7,14 @@ mod parse;
 mod print;
 mod shape;
 mod split;
+mod table;
 pub(crate) mod tag;
 
 pub(crate) use print::Printer;
 pub use shape::Field;
 pub(crate) use shape::Shape;
 pub use split::Rows;
+pub(crate) use table::ShapeTable;
 
 use std::sync::Arc;
 
@@ -48,6 +50,15 @@ impl<'a> Row<'a> {
     pub fn integer(&self, field: Field) -> Option<i64> {
         let slot = self.shape.slot_of(field)?;
         (self.tags[slot] == tag::decimal(0)).then(|| self.values[slot])
+    }
+
+    /// How many arrays and objects deep the value goes.
+    #[inline]
+    pub fn nesting(&self) -> usize {
+        match (self.shape.nesting, self.tags) {
+            (0, [tag::VERBATIM]) => crate::json::nesting(self.text(self.values[0])),
+            (nesting, _) => nesting,
+        }
     }
 
     #[inline]

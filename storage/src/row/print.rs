@@ -48,6 +48,15 @@ impl Printer {
         self.len
     }
 
+    pub fn into_text(mut self) -> Vec<u8> {
+        self.buffer.truncate(self.len);
+        self.buffer
+    }
+
+    pub fn reserve(&mut self, len: usize) {
+        reserve(&mut self.buffer, len);
+    }
+
     pub fn capacity(&self) -> usize {
         self.buffer.len()
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::json::string_end;
+use crate::json::{nesting, string_end};
 
 /// Stands for a scalar in a template. JSON text cannot contain it.
 pub(super) const SLOT: u8 = 0;
@@ -49,6 +49,7 @@ pub(crate) struct Shape {
     pub fields: Box<[Field]>,
     /// The slot of the top-level `ts`, by which an array's elements are ordered.
     pub time_slot: Option<usize>,
+    pub nesting: usize,
     pub hash: u64,
 }
 
@@ -81,6 +82,7 @@ impl Shape {
             literals,
             fields: fields.into(),
             time_slot,
+            nesting: nesting(template),
             hash: xxh3_64(template),
         }
     }

@@ -1,0 +1,219 @@
+//! Puts each reading of a batch into its bucket, once.
+//!
+//! A bucket that was last appended to here carries the time of its latest reading as a mark. A later
+//! reading cannot be a repeat, so it goes straight in. Any other is compared with the bucket's contents.
+
+use jiff::Timestamp;
+use settee_storage::limits::MAX_VALUE_BYTES;
+use settee_storage::{
+    ArrayDocument, Cas, Collection, Element, Error, Expiry, MutateOptions, MutateSpec, Result, Rows,
+    StoreSemantics, Transaction,
+};
+
+use super::key::{BucketKey, Hour};
+use super::known::{KnownBuckets, fingerprint};
+use super::{Appended, JSON_FLAGS, Prepared, READINGS};
+
+/// A bucket is full this far short of the item limit, which leaves room for its `next` field.
+const MAX_BUCKET_BYTES: usize = MAX_VALUE_BYTES - 2048;
+/// The mark of a bucket whose readings are being compared: no reading is later, so none slips past.
+const COMPARED: i64 = i64::MAX - 1;
+const SECONDS_PER_HOUR: i64 = 3600;
+
+pub(super) struct Appender {
+    kind: ArrayDocument,
+    known: KnownBuckets,
+    key: Vec<u8>,
+    envelope: Vec<u8>,
+    envelopes: Rows,
+    /// The last reading's hour, and the Unix time at which it starts.
+    hour: (i64, Hour),
+}
+
+impl Default for Appender {
+    fn default() -> Self {
+        Self {
+            kind: ArrayDocument::new(READINGS, JSON_FLAGS),
+            known: KnownBuckets::default(),
+            key: Vec::new(),
+            envelope: Vec::new(),
+            envelopes: Rows::default(),
+            hour: (0, Hour::of(Timestamp::UNIX_EPOCH)),
+        }
+    }
+}
+
+/// One reading on its way in.
+#[derive(Clone, Copy)]
+struct Arrival<'a> {
+    readings: &'a Collection,
+    device: &'a str,
+    bucket: BucketKey<'a>,
+    micros: i64,
+    element: Element<'a>,
+}
+
+impl Appender {
+    /// An error comes with the key of the bucket that it arose at.
+    pub fn append(
+        &mut self,
+        transaction: &mut Transaction<'_, '_>,
+        readings: &Collection,
+        batch: &Prepared,
+    ) -> Result<Appended, (String, Error)> {
+        self.known.start_batch();
+        let mut stored = 0;
+        for (index, (device, time, _)) in batch.readings().enumerate() {
+            let bucket = BucketKey { device: device.as_bytes(), hour: self.hour_of(time), part: 1 };
+            let element = Element { rows: batch.rows(), index };
+            match self.store(
+                transaction,
+                Arrival { readings, device, bucket, micros: time.as_microsecond(), element },
+            ) {
+                Ok(is_new) => stored += u64::from(is_new),
+                Err(error) => {
+                    self.known = KnownBuckets::default();
+                    return Err((String::from_utf8_lossy(&self.key).into(), error));
+                }
+            }
+        }
+        Ok(Appended { readings: stored, duplicates: batch.len() as u64 - stored })
+    }
+
+    #[inline]
+    fn hour_of(&mut self, time: Timestamp) -> Hour {
+        let second = time.as_second() - i64::from(time.subsec_nanosecond() < 0);
+        if !(0..SECONDS_PER_HOUR).contains(&(second - self.hour.0)) {
+            self.hour = (second - second.rem_euclid(SECONDS_PER_HOUR), Hour::of(time));
+        }
+        self.hour.1
+    }
+
+    /// Returns false for a repeat.
+    #[inline]
+    fn store(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
+        let Arrival { readings, bucket, micros, element, .. } = arrival;
+        bucket.write(&mut self.key);
+        let if_latest = |latest, size| (micros > latest && size <= MAX_BUCKET_BYTES).then_some(micros);
+        if transaction.append_marked(readings, &self.key, element, if_latest)?.is_some() {
+            return Ok(true);
+        }
+        if !self.known.contains(&self.key) && self.create(transaction, arrival)? {
+            return Ok(true);
+        }
+        self.store_unless_repeat(transaction, arrival)
+    }
+
+    /// Returns false if the bucket exists.
+    fn create(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
+        write_envelope(arrival, &mut self.envelope);
+        self.envelopes.clear();
+        self.envelopes
+            .push(&self.envelope)
+            .ok_or(Error::InvalidArgument("a bucket's own fields must be JSON"))?;
+        let envelope = Element { rows: &self.envelopes, index: 0 };
+        let created =
+            transaction.insert_array(arrival.readings, &self.key, &self.kind, envelope, arrival.element)?;
+        if created {
+            transaction.mark(arrival.readings, &self.key, Some(arrival.micros))?;
+        }
+        Ok(created)
+    }
+
+    #[inline(never)]
+    fn store_unless_repeat(
+        &mut self,
+        transaction: &mut Transaction<'_, '_>,
+        arrival: Arrival<'_>,
+    ) -> Result<bool> {
+        let Arrival { readings, bucket, micros, element, .. } = arrival;
+        let (known, loaded) = self.known.get(transaction, readings, (&self.key, bucket), micros)?;
+        let Some(last_part) = known.parts.len().checked_sub(1) else {
+            self.known.forget(&self.key);
+            return self.create(transaction, arrival);
+        };
+        if loaded {
+            transaction.mark(readings, &self.key, None)?;
+        }
+        if known.fingerprints.as_mut().is_some_and(|all| !all.insert(fingerprint(element.json()))) {
+            return Ok(false);
+        }
+        let last = bucket.part(last_part as u32 + 1);
+        let last_key = last.to_vec();
+        let Some(cas) = append_if_room(transaction, arrival, &last_key)? else {
+            let [full, next] = continue_bucket(transaction, arrival, last)?;
+            known.parts[last_part] = full;
+            known.parts.push(next);
+            known.latest = known.latest.max(micros);
+            return Ok(true);
+        };
+        // Mostly the bucket is here only because a seal took its mark away, and can go back to the quick way.
+        if loaded && last_part == 0 && micros > known.latest {
+            self.known.forget(&self.key);
+            return transaction.mark(readings, &last_key, Some(micros)).map(|()| true);
+        }
+        (known.parts[last_part], known.latest) = (cas, known.latest.max(micros));
+        transaction.mark(readings, &last_key, Some(COMPARED)).map(|()| true)
+    }
+}
+
+/// A bucket with no readings.
+fn write_envelope(arrival: Arrival<'_>, out: &mut Vec<u8>) {
+    out.clear();
+    out.extend_from_slice(br#"{"serial":"#);
+    // Writing a string to a vector cannot fail.
+    let _ = serde_json::to_writer(&mut *out, arrival.device);
+    out.extend_from_slice(br#","bucketStart":""#);
+    arrival.bucket.hour.write_start(out);
+    out.extend_from_slice(br#"","readings":[]}"#);
+}
+
+fn keeping_expiry() -> MutateOptions {
+    MutateOptions { preserve_expiry: true, ..MutateOptions::default() }
+}
+
+/// Appends to one part of a bucket, and returns its new CAS, unless it is full.
+fn append_if_room(
+    transaction: &mut Transaction<'_, '_>,
+    arrival: Arrival<'_>,
+    key: &[u8],
+) -> Result<Option<Cas>> {
+    let Arrival { readings, element, .. } = arrival;
+    let if_room = |mark, size| (size <= MAX_BUCKET_BYTES).then_some(mark);
+    if let Some(cas) = transaction.append_marked(readings, key, element, if_room)? {
+        return Ok(Some(cas));
+    }
+    let meta = transaction.meta(readings, key)?.ok_or(Error::NotFound)?;
+    if meta.size as usize + meta.xattrs().user_size() + 1 + element.json().len() > MAX_BUCKET_BYTES {
+        return Ok(None);
+    }
+    let append = MutateSpec::array_append(READINGS, element.json()).create_parents();
+    Ok(Some(transaction.mutate_in(readings, key, &[append], keeping_expiry())?.cas))
+}
+
+/// Starts the part after `full` with the reading, and returns the CAS of both. They expire together.
+fn continue_bucket(
+    transaction: &mut Transaction<'_, '_>,
+    arrival: Arrival<'_>,
+    full: BucketKey<'_>,
+) -> Result<[Cas; 2]> {
+    let (readings, full_key, next_key) = (arrival.readings, full.to_vec(), full.part(full.part + 1).to_vec());
+    let meta = transaction.meta(readings, &full_key)?.ok_or(Error::NotFound)?;
+    let link =
+        MutateSpec::upsert("next", serde_json::Value::from(String::from_utf8_lossy(&next_key)).to_string());
+    let full_cas = match transaction.mutate_in(readings, &full_key, &[link], keeping_expiry()) {
+        // Someone else filled it to the brim. Parts are found by their keys, so the link can be spared.
+        Err(Error::ValueTooLarge { .. }) => meta.cas,
+        linked => linked?.cas,
+    };
+    let mut envelope = Vec::new();
+    write_envelope(arrival, &mut envelope);
+    let specs = [MutateSpec::set_body(envelope), MutateSpec::array_append(READINGS, arrival.element.json())];
+    let options = MutateOptions {
+        semantics: StoreSemantics::Insert,
+        expiry: Expiry::At(meta.expiry.into()),
+        flags: Some(JSON_FLAGS),
+        ..MutateOptions::default()
+    };
+    Ok([full_cas, transaction.mutate_in(readings, &next_key, &specs, options)?.cas])
+}

@@ -1,0 +1,56 @@
+//! What is inside a bucket, whoever wrote it.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use settee_storage::subdoc::{elements, members};
+use settee_storage::{Item, Result};
+
+use super::READINGS;
+use super::key::BucketKey;
+use crate::formats::with_utc_ts;
+
+/// Where a top-level field's value is.
+pub(super) fn field(object: &[u8], name: &str) -> Option<Range<usize>> {
+    members(object).find(|(key, _)| *key == name.as_bytes()).map(|(_, value)| value)
+}
+
+/// Where each reading is in a bucket, or `None` if it has no array of them.
+pub(super) fn readings(bucket: &Item) -> Option<Vec<Range<usize>>> {
+    if let Some(timeline) = bucket.timeline(READINGS) {
+        return Some(
+            (0..timeline.count()).map(|index| trimmed(&bucket.value, timeline.element(index))).collect(),
+        );
+    }
+    let array = field(&bucket.value, READINGS).filter(|array| bucket.value[array.start] == b'[')?;
+    Some(
+        elements(&bucket.value[array.clone()])
+            .map(|at| array.start + at.start..array.start + at.end)
+            .collect(),
+    )
+}
+
+#[inline]
+pub(super) fn trimmed(text: &[u8], range: Range<usize>) -> Range<usize> {
+    let start = range.end - text[range.clone()].trim_ascii_start().len();
+    start..start + text[start..range.end].trim_ascii_end().len()
+}
+
+/// A reading's time. One that an application appended by itself may have it in another form, or have none.
+pub(super) fn time_of(reading: &[u8]) -> Option<Timestamp> {
+    time_in(reading, "ts").or_else(|| time_in(&with_utc_ts(reading).ok()?, "ts"))
+}
+
+/// The instant in a top-level field that is RFC 3339 text.
+pub(super) fn time_in(object: &[u8], name: &str) -> Option<Timestamp> {
+    let text = object[field(object, name)?].strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    jiff::fmt::temporal::DateTimeParser::new().parse_timestamp(text).ok()
+}
+
+/// A bucket and each item that it continues in.
+pub(super) fn parts<'a>(
+    bucket: BucketKey<'a>,
+    get: impl Fn(&[u8]) -> Result<Option<Item>> + 'a,
+) -> impl Iterator<Item = Result<Item>> + 'a {
+    (1..).map_while(move |part| get(&bucket.part(part).to_vec()).transpose())
+}

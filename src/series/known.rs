@@ -1,0 +1,133 @@
+//! Remembers what is in the buckets that get late or repeated readings, so that each is read only once.
+
+use foldhash::{HashMap, HashSet};
+use settee_storage::{Cas, Collection, Result, Transaction};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::bucket;
+use super::key::BucketKey;
+
+/// After this much has been added, counting a reading as 1, buckets are forgotten: all small ones, which
+/// are quick to read again, and the large ones that have not been used since the time before.
+const PERIOD: usize = 1 << 19;
+const BUCKET_WEIGHT: usize = 12;
+const LARGE: usize = 1024;
+
+/// Stands for a reading's text. Two different readings with one fingerprint are not to be expected
+/// before the sun burns out.
+pub(super) fn fingerprint(reading: &[u8]) -> u128 {
+    xxh3_128(reading.trim_ascii())
+}
+
+pub(super) struct Known {
+    /// The CAS of the bucket and of each item that it continues in.
+    pub parts: Vec<Cas>,
+    /// No reading in them is later than this many microseconds after 1970.
+    pub latest: i64,
+    /// Left out for a bucket of several parts, until a reading comes that is not the latest.
+    pub fingerprints: Option<HashSet<u128>>,
+    /// The batch in which all of `parts` were last found unchanged.
+    checked_in: u64,
+    used: bool,
+}
+
+impl Known {
+    fn load(
+        transaction: &Transaction<'_, '_>,
+        readings: &Collection,
+        bucket: BucketKey<'_>,
+        whole: bool,
+    ) -> Result<Self> {
+        let mut known = Self {
+            parts: Vec::new(),
+            latest: i64::MIN,
+            fingerprints: Some(HashSet::default()),
+            checked_in: 0,
+            used: true,
+        };
+        for item in bucket::parts(bucket, |key| transaction.get(readings, key)) {
+            let item = item?;
+            known.parts.push(item.meta.cas);
+            let texts = bucket::readings(&item).unwrap_or_default().into_iter().map(|at| &item.value[at]);
+            let earlier = item.timeline(super::READINGS).map_or(0, |timeline| timeline.count() - 1);
+            let times = texts.clone().skip(earlier).filter_map(bucket::time_of);
+            known.latest = times.map(|time| time.as_microsecond()).fold(known.latest, i64::max);
+            known.fingerprints.take_if(|_| known.parts.len() > 1 && !whole);
+            known.fingerprints.iter_mut().for_each(|all| all.extend(texts.clone().map(fingerprint)));
+        }
+        Ok(known)
+    }
+
+    /// Nobody else writes during a batch, but its own quick appends change the last part.
+    fn is_current(
+        &self,
+        transaction: &Transaction<'_, '_>,
+        readings: &Collection,
+        bucket: BucketKey<'_>,
+        batch: u64,
+    ) -> Result<bool> {
+        let checked = if self.checked_in == batch { self.parts.len().saturating_sub(1) } else { 0 };
+        for (part, &cas) in (1..).zip(&self.parts).skip(checked) {
+            if transaction.meta(readings, &bucket.part(part).to_vec())?.is_none_or(|meta| meta.cas != cas) {
+                return Ok(false);
+            }
+        }
+        // Another appender that started a new part has changed the last one too, by naming the new one in it.
+        Ok(!self.parts.is_empty())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct KnownBuckets {
+    buckets: HashMap<Box<[u8]>, Known>,
+    added: usize,
+    batch: u64,
+}
+
+impl KnownBuckets {
+    pub fn start_batch(&mut self) {
+        self.batch += 1;
+    }
+
+    #[inline]
+    pub fn contains(&self, key: &[u8]) -> bool {
+        !self.buckets.is_empty() && self.buckets.contains_key(key)
+    }
+
+    pub fn forget(&mut self, key: &[u8]) {
+        self.buckets.remove(key);
+    }
+
+    /// What is in the bucket with `key`, with fingerprints unless a reading at `micros` would be its
+    /// latest; and whether that had to be read.
+    pub fn get(
+        &mut self,
+        transaction: &Transaction<'_, '_>,
+        readings: &Collection,
+        (key, bucket): (&[u8], BucketKey<'_>),
+        micros: i64,
+    ) -> Result<(&mut Known, bool)> {
+        self.added += 1;
+        if self.added >= PERIOD {
+            self.added = 0;
+            self.buckets.retain(|_, known| {
+                std::mem::take(&mut known.used)
+                    && known.fingerprints.as_ref().is_none_or(|all| all.len() >= LARGE)
+            });
+        }
+        let (key, mut known, loaded) = match self.buckets.remove_entry(key) {
+            Some((key, known)) if known.is_current(transaction, readings, bucket, self.batch)? => {
+                (key, known, false)
+            }
+            _ => (key.into(), Known::load(transaction, readings, bucket, false)?, true),
+        };
+        if known.fingerprints.is_none() && micros <= known.latest {
+            known = Known::load(transaction, readings, bucket, true)?;
+        }
+        if loaded {
+            self.added += BUCKET_WEIGHT + known.fingerprints.as_ref().map_or(0, |all| all.len().min(LARGE));
+        }
+        (known.checked_in, known.used) = (self.batch, true);
+        Ok((self.buckets.entry(key).or_insert(known), loaded))
+    }
+}

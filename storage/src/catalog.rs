@@ -1,0 +1,305 @@
+//! Buckets, scopes and collections: their names, ids and settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Partitioning, Result};
+
+/// The name of the scope and of the collection that every bucket starts with.
+pub const DEFAULT_NAME: &str = "_default";
+const MAX_BUCKET_NAME: usize = 100;
+const MAX_NAME: usize = 251;
+/// Couchbase's limit on a maxTTL, about 68 years.
+const MAX_TTL_SECONDS: u32 = i32::MAX as u32;
+
+/// Names a collection for as long as it exists. Ids are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CollectionId(pub u32);
+
+impl CollectionId {
+    /// The store's own collection, which has no name and holds the followers' checkpoints.
+    pub(crate) const CHECKPOINTS: Self = Self(0);
+}
+
+/// A collection's full name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Keyspace {
+    /// The bucket's name.
+    pub bucket: String,
+    /// The scope's name.
+    pub scope: String,
+    /// The collection's own name.
+    pub collection: String,
+}
+
+impl FromStr for Keyspace {
+    type Err = Error;
+
+    /// Reads `bucket.scope.collection`. Only a bucket's name may itself contain dots.
+    fn from_str(name: &str) -> Result<Self> {
+        let mut parts = name.rsplitn(3, '.').map(str::to_owned);
+        match (parts.next(), parts.next(), parts.next()) {
+            (Some(collection), Some(scope), Some(bucket)) => Ok(Self { bucket, scope, collection }),
+            _ => Err(invalid("collection", name, "a full name is bucket.scope.collection")),
+        }
+    }
+}
+
+impl fmt::Display for Keyspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.bucket, self.scope, self.collection)
+    }
+}
+
+/// A collection's maxTTL: both the default and the longest life of the items written to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MaxTtl {
+    /// The bucket's, if it has one. Couchbase writes this as 0.
+    #[default]
+    Inherit,
+    /// None, whatever the bucket's is. Couchbase writes this as -1.
+    Unlimited,
+    /// This many seconds. Zero is the same as `Inherit`.
+    Seconds(u32),
+}
+
+/// What can be set on a collection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CollectionSettings {
+    /// Applies to later writes only.
+    pub max_ttl: MaxTtl,
+    /// Can be changed only until the collection's first write.
+    pub partitioning: Partitioning,
+}
+
+/// What can be set on a bucket.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BucketSettings {
+    /// The maxTTL in seconds of the collections that inherit it, or 0 for none.
+    pub max_ttl: u32,
+}
+
+/// A bucket's settings and scopes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BucketInfo {
+    /// Its settings.
+    pub settings: BucketSettings,
+    /// The names of its scopes.
+    pub scopes: BTreeSet<String>,
+}
+
+/// A collection's name and settings.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CollectionInfo {
+    /// Its id.
+    pub id: CollectionId,
+    /// Its full name.
+    pub name: Keyspace,
+    /// Its settings.
+    pub settings: CollectionSettings,
+}
+
+impl CollectionInfo {
+    /// Whether this is the collection that its bucket started with.
+    #[inline]
+    pub fn is_default(&self) -> bool {
+        self.name.collection == DEFAULT_NAME
+    }
+}
+
+/// The keyspaces of a store at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Catalog {
+    buckets: BTreeMap<String, BucketInfo>,
+    /// In order of id.
+    collections: Vec<CollectionInfo>,
+    last_id: u32,
+}
+
+impl Catalog {
+    /// The buckets, by name.
+    pub fn buckets(&self) -> &BTreeMap<String, BucketInfo> {
+        &self.buckets
+    }
+
+    /// The collections, oldest first.
+    pub fn collections(&self) -> &[CollectionInfo] {
+        &self.collections
+    }
+
+    /// The collection with this name.
+    pub fn find(&self, name: &Keyspace) -> Result<&CollectionInfo> {
+        self.collections
+            .iter()
+            .find(|info| info.name == *name)
+            .ok_or_else(|| Error::CollectionNotFound(name.to_string()))
+    }
+
+    /// The collection with this id, unless it has been dropped.
+    #[inline]
+    pub fn collection(&self, id: CollectionId) -> Result<&CollectionInfo> {
+        match self.collections.binary_search_by_key(&id, |info| info.id) {
+            Ok(index) => Ok(&self.collections[index]),
+            Err(_) => Err(Error::CollectionDropped),
+        }
+    }
+
+    /// The maxTTL in seconds that a write to the collection gets, from its own setting or its bucket's.
+    pub fn max_ttl(&self, id: CollectionId) -> Result<Option<u32>> {
+        let info = self.collection(id)?;
+        Ok(match info.settings.max_ttl {
+            MaxTtl::Unlimited => None,
+            MaxTtl::Seconds(seconds @ 1..) => Some(seconds),
+            _ => self
+                .buckets
+                .get(&info.name.bucket)
+                .map(|bucket| bucket.settings.max_ttl)
+                .filter(|&ttl| ttl > 0),
+        })
+    }
+
+    /// How a collection's keys are grouped, or `None` if it has been dropped.
+    #[inline]
+    pub(crate) fn partitioning(&self, id: CollectionId) -> Option<Partitioning> {
+        match id {
+            CollectionId::CHECKPOINTS => Some(Partitioning::None),
+            _ => self.collection(id).ok().map(|info| info.settings.partitioning),
+        }
+    }
+
+    pub(crate) fn create_bucket(&mut self, name: &str, settings: BucketSettings) -> Result<()> {
+        if !is_spelled_from(name, MAX_BUCKET_NAME, "_-%.") || name.starts_with('.') {
+            return Err(invalid(
+                "bucket",
+                name,
+                "use 1 to 100 of A-Z a-z 0-9 _ - % . and do not start with .",
+            ));
+        }
+        if self.buckets.contains_key(name) {
+            return Err(Error::BucketExists(name.into()));
+        }
+        self.buckets.insert(name.into(), BucketInfo { settings, scopes: [DEFAULT_NAME.into()].into() });
+        let default =
+            Keyspace { bucket: name.into(), scope: DEFAULT_NAME.into(), collection: DEFAULT_NAME.into() };
+        self.add(default, CollectionSettings::default());
+        self.set_bucket(name, settings)
+    }
+
+    pub(crate) fn set_bucket(&mut self, name: &str, settings: BucketSettings) -> Result<()> {
+        check_max_ttl(MaxTtl::Seconds(settings.max_ttl))?;
+        self.bucket_mut(name)?.settings = settings;
+        Ok(())
+    }
+
+    pub(crate) fn drop_bucket(&mut self, name: &str) -> Result<()> {
+        self.bucket_mut(name)?;
+        self.buckets.remove(name);
+        self.collections.retain(|info| info.name.bucket != name);
+        Ok(())
+    }
+
+    pub(crate) fn create_scope(&mut self, bucket: &str, scope: &str) -> Result<()> {
+        let scopes = &mut self.bucket_mut(bucket)?.scopes;
+        if scopes.contains(scope) {
+            return Err(Error::ScopeExists(format!("{bucket}.{scope}")));
+        }
+        check_name("scope", scope)?;
+        scopes.insert(scope.into());
+        Ok(())
+    }
+
+    pub(crate) fn drop_scope(&mut self, bucket: &str, scope: &str) -> Result<()> {
+        if scope == DEFAULT_NAME {
+            return Err(Error::InvalidArgument("a bucket's default scope cannot be dropped"));
+        }
+        if !self.bucket_mut(bucket)?.scopes.remove(scope) {
+            return Err(Error::ScopeNotFound(format!("{bucket}.{scope}")));
+        }
+        self.collections.retain(|info| info.name.bucket != bucket || info.name.scope != scope);
+        Ok(())
+    }
+
+    pub(crate) fn create_collection(
+        &mut self,
+        name: &Keyspace,
+        settings: CollectionSettings,
+    ) -> Result<CollectionId> {
+        if !self.bucket_mut(&name.bucket)?.scopes.contains(&name.scope) {
+            return Err(Error::ScopeNotFound(format!("{}.{}", name.bucket, name.scope)));
+        }
+        if self.find(name).is_ok() {
+            return Err(Error::CollectionExists(name.to_string()));
+        }
+        check_name("collection", &name.collection)?;
+        check_max_ttl(settings.max_ttl)?;
+        Ok(self.add(name.clone(), settings))
+    }
+
+    /// Creates whichever of the bucket, the scope and the collection are missing.
+    pub(crate) fn ensure_collection(
+        &mut self,
+        name: &Keyspace,
+        settings: CollectionSettings,
+    ) -> Result<CollectionId> {
+        if !self.buckets.contains_key(&name.bucket) {
+            self.create_bucket(&name.bucket, BucketSettings::default())?;
+        }
+        if !self.bucket_mut(&name.bucket)?.scopes.contains(&name.scope) {
+            self.create_scope(&name.bucket, &name.scope)?;
+        }
+        self.find(name).map(|info| info.id).or_else(|_| self.create_collection(name, settings))
+    }
+
+    pub(crate) fn set_collection(&mut self, id: CollectionId, settings: CollectionSettings) -> Result<()> {
+        check_max_ttl(settings.max_ttl)?;
+        self.collections.iter_mut().find(|info| info.id == id).ok_or(Error::CollectionDropped)?.settings =
+            settings;
+        Ok(())
+    }
+
+    pub(crate) fn drop_collection(&mut self, name: &Keyspace) -> Result<()> {
+        let id = self.find(name)?.id;
+        self.collections.retain(|info| info.id != id);
+        Ok(())
+    }
+
+    fn add(&mut self, name: Keyspace, settings: CollectionSettings) -> CollectionId {
+        self.last_id += 1;
+        let id = CollectionId(self.last_id);
+        self.collections.push(CollectionInfo { id, name, settings });
+        id
+    }
+
+    fn bucket_mut(&mut self, name: &str) -> Result<&mut BucketInfo> {
+        self.buckets.get_mut(name).ok_or_else(|| Error::BucketNotFound(name.into()))
+    }
+}
+
+fn is_spelled_from(name: &str, longest: usize, punctuation: &str) -> bool {
+    (1..=longest).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn check_name(kind: &'static str, name: &str) -> Result<()> {
+    if !is_spelled_from(name, MAX_NAME, "_-%") || name.starts_with(['_', '%']) {
+        return Err(invalid(kind, name, "use 1 to 251 of A-Z a-z 0-9 _ - % and do not start with _ or %"));
+    }
+    Ok(())
+}
+
+fn check_max_ttl(max_ttl: MaxTtl) -> Result<()> {
+    match max_ttl {
+        MaxTtl::Seconds(seconds) if seconds > MAX_TTL_SECONDS => {
+            Err(Error::InvalidArgument("a maxTTL is at most 2147483647 seconds"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn invalid(kind: &'static str, name: &str, rule: &'static str) -> Error {
+    Error::InvalidName { kind, name: name.into(), rule }
+}

@@ -1,0 +1,51 @@
+//! Collections whose items are derived from others, and are brought up to date before anyone uses them.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::catalog::CollectionId;
+use crate::clock::unix_seconds;
+use crate::{Collection, Result, Store};
+
+type CatchUp = Box<dyn FnMut(&Store) -> Result<()> + Send>;
+
+struct Derivation {
+    catch_up: CatchUp,
+    /// The last change and the second that `catch_up` has seen. Items expire with no change.
+    seen: Option<(u64, u32)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Derivations(RwLock<Vec<(CollectionId, Arc<Mutex<Derivation>>)>>);
+
+impl Collection {
+    /// Has `catch_up` called before any read or write of this collection, if anything may have changed
+    /// since its last call. It lasts until the store closes, and replaces any earlier one.
+    ///
+    /// `catch_up` reads through a [`Follower`](crate::Follower) and writes through a
+    /// [`Transaction`](crate::Transaction): any other use of this collection would wait for it forever.
+    /// It is given the store because a handle of its own would keep the store open.
+    pub fn derive_with(&self, catch_up: impl FnMut(&Store) -> Result<()> + Send + 'static) {
+        let mut all = self.store().0.derivations.0.write();
+        all.retain(|(id, _)| *id != self.id());
+        all.push((self.id(), Arc::new(Mutex::new(Derivation { catch_up: Box::new(catch_up), seen: None }))));
+    }
+}
+
+impl Store {
+    /// Brings the derived collections that are `wanted` up to date.
+    #[inline]
+    pub(crate) fn refresh(&self, wanted: impl Fn(CollectionId) -> bool) -> Result<()> {
+        let due: Vec<_> = self.0.derivations.0.read().iter().filter(|(id, _)| wanted(*id)).cloned().collect();
+        due.iter().try_for_each(|(_, derivation)| {
+            let mut derivation = derivation.lock();
+            let present = Some((self.engine().visible_seq(), unix_seconds(self.now())));
+            if derivation.seen != present {
+                (derivation.catch_up)(self)?;
+                derivation.seen = present;
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! Merges a partition's newest segments into one, joining changes to their base and dropping what is dead.
+
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::layers::Lookup;
+use super::merge::Merge;
+use super::{Engine, View};
+use crate::clock::unix_seconds;
+use crate::feed::Horizon;
+use crate::items::as_of;
+use crate::row::Row;
+use crate::segment::{Output, Segment, SegmentCursor, SegmentInfo, SegmentWriter};
+use crate::version::{Assembly, Form, Head, RowSink};
+use crate::{Cas, Error, Result};
+
+/// Segments are merged once this many are of a like size, so a byte is rewritten about once for each
+/// time that its partition grows fourfold.
+const TIER: usize = 4;
+/// How much may be replaced in one step, unless one merge is larger.
+const STEP_BYTES: u64 = 64 << 20;
+/// Closing waits for a merge, unless it is this large and the partition can do without it.
+const LONG_MERGE_BYTES: u64 = 64 << 20;
+const TOO_MANY_SEGMENTS: usize = 16;
+
+/// The newest segments of one partition.
+struct Job<'a> {
+    inputs: &'a [Arc<Segment>],
+    /// How many older segments the partition has.
+    older: usize,
+}
+
+impl Job<'_> {
+    fn bytes(&self) -> u64 {
+        self.inputs.iter().map(|segment| segment.info.len).sum()
+    }
+}
+
+impl Engine {
+    /// Leaves each partition as one segment, with nothing in it that can be dropped.
+    pub fn compact(self: &Arc<Self>) -> Result<()> {
+        self.rotate(&mut *self.lock_writing()?)?;
+        self.seal_waiting()?;
+        let _compacting = self.compacting.lock();
+        let now = unix_seconds(self.now());
+        self.run_jobs(|segments| match segments {
+            [only]
+                if only.has_own_file()
+                    && only.info.tombstones == 0
+                    && !only.info.expiries.any_between(0, now) =>
+            {
+                0
+            }
+            all => all.len(),
+        })
+        .map(drop)
+    }
+
+    /// Merges until no partition has a full tier.
+    pub(super) fn compact_due(&self) -> Result<()> {
+        let _compacting = self.compacting.lock();
+        while self.is_compaction_due() && self.run_jobs(full_tier)? {}
+        Ok(())
+    }
+
+    pub(super) fn is_compaction_due(&self) -> bool {
+        self.layers().partitions.values().any(|segments| full_tier(segments) > 0)
+    }
+
+    /// Merges, in each partition, as many of the newest segments as `choose` says. Returns false if it
+    /// stopped early because the store is closing.
+    fn run_jobs(&self, choose: impl Fn(&[Arc<Segment>]) -> usize) -> Result<bool> {
+        let view = self.view_for_erasing();
+        let jobs = view.layers.partitions.values().filter_map(|segments| {
+            let older = segments.len() - choose(segments);
+            (older < segments.len()).then(|| Job { inputs: &segments[older..], older })
+        });
+        let mut jobs = jobs.peekable();
+        while jobs.peek().is_some() {
+            let mut output = Output::new(&self.folder);
+            let (mut merged, mut bytes) = (Vec::new(), 0);
+            while let Some(job) = jobs.next_if(|_| bytes < STEP_BYTES) {
+                bytes += job.bytes();
+                match self.merge(&view, &job, &mut output) {
+                    Err(Error::Closed) => return Ok(false),
+                    result => merged.push((job, result?)),
+                }
+            }
+            output.finish()?;
+            self.publish(Some(&mut output), None, |manifest| {
+                replace_inputs(&mut manifest.segments, merged);
+                Ok(())
+            })?;
+        }
+        Ok(true)
+    }
+
+    /// A view in which whatever has expired stays so: no later write can see it alive and build on it.
+    fn view_for_erasing(&self) -> View {
+        let _writing = self.writing.lock();
+        let view = self.view();
+        let now = unix_seconds(view.now);
+        if view.segments().any(|info| info.expiries.any_between(0, now)) {
+            self.time_floor.fetch_max(view.now, Ordering::Relaxed);
+        }
+        view
+    }
+
+    fn merge(&self, view: &View, job: &Job<'_>, output: &mut Output<'_>) -> Result<Option<SegmentInfo>> {
+        let SegmentInfo { collection, partition, .. } = job.inputs[0].info;
+        let partitioning = view.catalog().partitioning(collection).unwrap_or_default();
+        let most_entries = job.inputs.iter().map(|segment| segment.info.entries as usize).sum();
+        let cursors = job
+            .inputs
+            .iter()
+            .rev()
+            .filter_map(|segment| SegmentCursor::from(segment, Bound::Unbounded).transpose());
+        let mut merge = Merge::new(cursors.collect::<Result<_>>()?);
+        let mut writer = SegmentWriter::new(output, collection, partitioning, partition, most_entries)?;
+        let horizon = Horizon::of(view, collection)?;
+        let can_wait = job.bytes() > LONG_MERGE_BYTES && job.older + job.inputs.len() < TOO_MANY_SEGMENTS;
+        let (mut heads, mut key) = (Vec::new(), Vec::new());
+        while merge.advance()? {
+            if can_wait && self.background.is_closing() {
+                return Err(Error::Closed);
+            }
+            merge.key().clone_into(&mut key);
+            heads.clear();
+            for &cursor in &merge.current {
+                heads.push(merge.cursors[cursor].head()?);
+                if heads.last().is_some_and(|head| !head.form.needs_base()) {
+                    break;
+                }
+            }
+            // A memtable may hold a change, such as a touch, that was made before the item expired.
+            let lookup = Lookup { collection, key: &key, seq: view.seq, active: None };
+            if heads[0].meta.is_live(view.now)
+                || view.layers.search_recent(lookup, |_, _| Ok(Some(())))?.is_some()
+            {
+                write_joined(&key, &heads, &mut merge, &mut writer)?;
+            } else if job.older > 0 || !horizon.has_passed(&heads[0].meta) {
+                let tombstone =
+                    Head { meta: as_of(heads[0].meta.clone(), view.now), form: Form::Whole, base: Cas(0) };
+                writer.add_text(&key, tombstone, &[])?;
+            }
+        }
+        writer.finish()
+    }
+}
+
+/// How many of a partition's newest segments make up a full tier, or 0.
+fn full_tier(segments: &[Arc<Segment>]) -> usize {
+    let mut newer_bytes = 0;
+    let mut tier = 0;
+    for (count, segment) in (1..).zip(segments.iter().rev()) {
+        // The oldest of a tier is no more than a third of the rest, give or take an uneven seal.
+        if count >= TIER && segment.info.len * 2 <= newer_bytes {
+            tier = count;
+        }
+        newer_bytes += segment.info.len;
+    }
+    if tier == 0 && segments.len() >= TOO_MANY_SEGMENTS { TOO_MANY_SEGMENTS / 2 } else { tier }
+}
+
+/// Writes one version with the effect of `heads`, which are those of the merge's current cursors.
+fn write_joined(
+    key: &[u8],
+    heads: &[Head],
+    merge: &mut Merge<SegmentCursor>,
+    writer: &mut SegmentWriter<'_, '_>,
+) -> Result<()> {
+    let (newest, oldest) = (&heads[0], &heads[heads.len() - 1]);
+    let joined = Head { meta: newest.meta.clone(), form: oldest.form, base: oldest.base };
+    let is_fragment_of = |pair: &[Head]| {
+        pair[0].form == Form::Fragment
+            && matches!(pair[1].form, Form::Array | Form::Fragment)
+            && (pair[0].base, pair[0].meta.traits.tail()) == (pair[1].meta.cas, pair[1].meta.traits.tail())
+    };
+    let cursors = &merge.current[..heads.len()];
+    if heads.windows(2).all(is_fragment_of) {
+        writer.begin(key, &joined)?;
+        merge.cursors[cursors[heads.len() - 1]].visit(writer)?;
+        let mut later = cursors.iter().rev().skip(1);
+        return later.try_for_each(|&cursor| merge.cursors[cursor].visit(&mut OnlyElements(writer)));
+    }
+    let mut assembly = Assembly::default();
+    let segment = merge.cursors[cursors[0]].segment().clone();
+    let broken =
+        || segment.damage(format!("the changes to \"{}\" do not fit their base", key.escape_ascii()));
+    for (head, &cursor) in heads.iter().zip(cursors) {
+        let text = merge.cursors[cursor].text(head)?;
+        if !head.form.needs_base() {
+            let value = assembly.finish(&head.meta, text).ok_or_else(broken)?;
+            return writer.add_text(key, Head { form: Form::Whole, ..joined }, &value);
+        }
+        assembly.add_change(head, text).ok_or_else(broken)?;
+    }
+    let mut delta = Vec::new();
+    assembly.into_delta().ok_or_else(broken)?.encode(&mut delta);
+    writer.add_text(key, Head { form: Form::Patch, ..joined }, &delta)
+}
+
+struct OnlyElements<'a, S>(&'a mut S);
+
+impl<S: RowSink> RowSink for OnlyElements<'_, S> {
+    fn envelope(&mut self, _: Row<'_>) {}
+
+    fn element(&mut self, row: Row<'_>) {
+        self.0.element(row);
+    }
+}
+
+/// Puts each merge's result where its inputs were, and so before any segment that was sealed meanwhile.
+fn replace_inputs(segments: &mut Vec<SegmentInfo>, merged: Vec<(Job<'_>, Option<SegmentInfo>)>) {
+    let place = |info: &SegmentInfo| (info.file, info.offset);
+    let mut replacements = std::collections::HashMap::new();
+    for (job, mut result) in merged {
+        replacements.extend(job.inputs.iter().map(|input| (place(&input.info), result.take())));
+    }
+    *segments = segments
+        .drain(..)
+        .filter_map(|info| replacements.remove(&place(&info)).unwrap_or(Some(info)))
+        .collect();
+}

@@ -1,0 +1,92 @@
+//! The engine: versions of items in layers, newest on top, with no opinion on what a write may do.
+//!
+//! A write goes into the active memtable and its log. A full memtable is *sealed* into segments, and
+//! segments of one partition are *compacted* into one. Readers hold a [`View`] of the layers, which none
+//! of that changes.
+//!
+//! Locks are taken in this order: `compacting`, `writing`, `sealing`, `manifest`, `layers`, a memtable.
+
+mod background;
+mod commit;
+mod compact;
+mod layers;
+mod merge;
+mod open;
+mod publish;
+mod scan;
+mod seal;
+mod view;
+mod writer;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, RwLock};
+
+pub(crate) use scan::Versions;
+pub(crate) use view::View;
+pub(crate) use writer::Writer;
+
+use self::background::Background;
+use self::commit::{GroupSync, Writing};
+use self::layers::Layers;
+use crate::folder::Folder;
+use crate::manifest::Manifest;
+use crate::{Clock, Durability, Error, Result};
+
+pub(crate) struct Engine {
+    pub folder: Folder,
+    durability: Durability,
+    memtable_bytes: usize,
+    clock: Arc<dyn Clock>,
+    /// Items that had expired by this instant may have been erased, so time never runs behind it.
+    time_floor: AtomicU64,
+
+    layers: RwLock<Arc<Layers>>,
+    /// The last change that readers see, and the last that is in the log or in segments.
+    visible_seq: AtomicU64,
+    logged_seq: AtomicU64,
+
+    compacting: Mutex<()>,
+    writing: Mutex<Writing>,
+    sealing: Mutex<()>,
+    manifest: Mutex<Manifest>,
+    group_sync: GroupSync,
+    background: Background,
+    /// Set when a sync has failed, after which nobody knows what is on disk.
+    failure: OnceLock<String>,
+    folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
+}
+
+impl Engine {
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.clock.now().max(self.time_floor.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub fn visible_seq(&self) -> u64 {
+        self.visible_seq.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn view(&self) -> View {
+        let now = self.now();
+        // Read under the lock, the number cannot be of a memtable that these layers lack.
+        let layers = self.layers.read();
+        View { seq: self.visible_seq(), layers: layers.clone(), now }
+    }
+
+    fn layers(&self) -> Arc<Layers> {
+        self.layers.read().clone()
+    }
+
+    #[inline]
+    fn check_healthy(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |cause| Err(Error::SyncFailed(cause.clone())))
+    }
+
+    fn stop_writes(&self, cause: &Error) {
+        self.failure.get_or_init(|| cause.to_string());
+    }
+}

@@ -1,0 +1,110 @@
+//! Changes the manifest, and brings the layers and the folder into line with it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::layers::{Layers, Partitions, Recent};
+use super::{Engine, View};
+use crate::catalog::Catalog;
+use crate::codec::check_header;
+use crate::folder::Folder;
+use crate::manifest::Manifest;
+use crate::segment::{self, Output, Segment};
+use crate::{Error, Result};
+
+impl Engine {
+    /// Runs `change` on the keyspaces, with no write under way, and makes the result durable.
+    pub fn change_catalog<T>(&self, change: impl FnOnce(&mut Catalog, &View) -> Result<T>) -> Result<T> {
+        let _writing = self.lock_writing()?;
+        let view = self.view();
+        self.publish(None, None, |manifest| change(Arc::make_mut(&mut manifest.catalog), &view))
+    }
+
+    /// Puts an edited manifest in force. `output` holds the new files that it names, and `sealed` is the
+    /// memtable that those replace. On failure the old manifest stands, or else writes have stopped.
+    pub(super) fn publish<T>(
+        &self,
+        output: Option<&mut Output<'_>>,
+        sealed: Option<&Arc<Recent>>,
+        edit: impl FnOnce(&mut Manifest) -> Result<T>,
+    ) -> Result<T> {
+        let mut current = self.manifest.lock();
+        self.check_healthy()?;
+        let mut next = current.clone();
+        let result = edit(&mut next)?;
+        if next == *current {
+            return Ok(result);
+        }
+        let mut old_files = current.file_names();
+        let offered_files = next.file_names();
+        let catalog = next.catalog.clone();
+        next.segments.retain(|segment| catalog.partitioning(segment.collection).is_some());
+        next.last_file_number = self.folder.last_number.load(Ordering::Relaxed);
+        next.time_floor = self.time_floor.load(Ordering::Relaxed);
+        let files = next.file_names();
+        let partitions = Arc::new(open_segments(&self.folder, &next, &self.layers().partitions, false)?);
+
+        next.draft(&self.folder, !files.is_subset(&old_files))?;
+        output.map(Output::keep);
+        Manifest::adopt_draft(&self.folder).inspect_err(|cause| self.stop_writes(cause))?;
+
+        let replaced = {
+            let mut layers = self.layers.write();
+            let mut recent = layers.recent.clone();
+            recent.retain(|recent| sealed.is_none_or(|sealed| !Arc::ptr_eq(recent, sealed)));
+            let new = Arc::new(Layers { recent, partitions, catalog, ..Layers::clone(&layers) });
+            std::mem::replace(&mut *layers, new)
+        };
+        old_files.extend(offered_files);
+        if !old_files.is_subset(&files) {
+            let live: BTreeSet<u64> = next.segments.iter().map(|segment| segment.file).collect();
+            replaced.cache.retain_files(|file| live.contains(&file));
+        }
+        *current = next;
+        drop((current, replaced));
+        old_files.difference(&files).for_each(|name| self.folder.discard(&self.folder.path(name)));
+        Ok(result)
+    }
+}
+
+/// The manifest's segments, reusing those in `open`. With `tolerant`, a file that is missing or damaged
+/// is an error only for the reads that need it.
+pub(super) fn open_segments(
+    folder: &Folder,
+    manifest: &Manifest,
+    open: &Partitions,
+    tolerant: bool,
+) -> Result<Partitions> {
+    let open: HashMap<_, _> =
+        open.values().flatten().map(|segment| ((segment.info.file, segment.info.offset), segment)).collect();
+    let mut files = HashMap::new();
+    let mut partitions = Partitions::new();
+    for info in &manifest.segments {
+        let segment = match open.get(&(info.file, info.offset)) {
+            Some(&segment) => segment.clone(),
+            None => {
+                if !files.contains_key(&info.file) {
+                    let path = folder.path(&segment::file_name(info.file));
+                    let mapped = folder.fs.map(&path).map_err(Error::io(&path));
+                    let bytes = match mapped
+                        .and_then(|bytes| check_header(&path, &bytes, segment::MAGIC).map(|()| bytes))
+                    {
+                        Err(Error::Damaged { detail, .. }) if tolerant => Err(detail),
+                        Err(Error::Io { cause, .. })
+                            if tolerant && cause.kind() == std::io::ErrorKind::NotFound =>
+                        {
+                            Err("it is missing".to_owned())
+                        }
+                        other => Ok(other?),
+                    };
+                    files.insert(info.file, (Arc::new(path), bytes));
+                }
+                let (path, bytes) = &files[&info.file];
+                Arc::new(Segment::new(info.clone(), path.clone(), bytes))
+            }
+        };
+        partitions.entry((info.collection, info.partition)).or_default().push(segment);
+    }
+    Ok(partitions)
+}

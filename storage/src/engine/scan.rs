@@ -1,0 +1,177 @@
+//! The newest version of each key in a range, across all layers.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::View;
+use super::layers::Recent;
+use super::merge::{Cursor, Merge};
+use crate::catalog::CollectionId;
+use crate::expiries::Expiries;
+use crate::memtable::{Memtable, Run};
+use crate::partition::UNDATED;
+use crate::segment::{SegmentCursor, SegmentInfo};
+use crate::{Error, Item, KeyRange, Meta, Result};
+
+struct RecentCursor {
+    recent: Arc<Recent>,
+    run: Run,
+    seq: u64,
+    key: Vec<u8>,
+    meta: Meta,
+}
+
+impl RecentCursor {
+    fn first(recent: &Arc<Recent>, table: &Memtable, mut run: Run, seq: u64) -> Option<Self> {
+        let (entry, meta) = run.find_map(|entry| Some((entry, table.meta(entry, seq)?)))?;
+        Some(Self { recent: recent.clone(), run, seq, key: table.key(entry).1.to_vec(), meta })
+    }
+
+    fn advance(&mut self) -> bool {
+        let table = self.recent.table.read();
+        let next = self.run.find_map(|entry| Some((entry, table.meta(entry, self.seq)?)));
+        next.map(|(entry, meta)| {
+            table.key(entry).1.clone_into(&mut self.key);
+            self.meta = meta;
+        })
+        .is_some()
+    }
+}
+
+enum Source {
+    Recent(RecentCursor),
+    Segment(SegmentCursor),
+}
+
+impl Cursor for Source {
+    #[inline]
+    fn key(&self) -> &[u8] {
+        match self {
+            Self::Recent(cursor) => &cursor.key,
+            Self::Segment(cursor) => cursor.key(),
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self) -> Result<bool> {
+        match self {
+            Self::Recent(cursor) => Ok(cursor.advance()),
+            Self::Segment(cursor) => cursor.advance(),
+        }
+    }
+}
+
+/// Each key's newest version in key order, whether it is live, expired or a tombstone.
+pub(crate) struct Versions {
+    view: View,
+    collection: CollectionId,
+    range: KeyRange,
+    merge: Merge<Source>,
+}
+
+impl View {
+    pub fn versions(self, collection: CollectionId, range: KeyRange) -> Result<Versions> {
+        let seq = self.seq;
+        self.versions_from(
+            collection,
+            range,
+            |table, start| table.runs(collection, start, seq).map(Some),
+            |_| true,
+        )
+    }
+
+    /// Like `versions`, but only from the layers that have a change after `since` or an expiry that
+    /// `is_due`. A version that is not after `since` may therefore not be its key's newest.
+    pub fn versions_since(
+        self,
+        collection: CollectionId,
+        range: KeyRange,
+        since: u64,
+        is_due: impl Fn(Expiries) -> bool,
+    ) -> Result<Versions> {
+        let seq = self.seq;
+        let runs = |table: &Memtable, start: Bound<&[u8]>| {
+            if is_due(table.expiries()) {
+                table.runs(collection, start, seq).map(Some)
+            } else {
+                [Some(table.changed(collection, start, since, seq)), None]
+            }
+        };
+        self.versions_from(collection, range, runs, |info| info.last_seq > since || is_due(info.expiries))
+    }
+
+    fn versions_from(
+        self,
+        collection: CollectionId,
+        range: KeyRange,
+        runs: impl Fn(&Memtable, Bound<&[u8]>) -> [Option<Run>; 2],
+        is_wanted: impl Fn(&SegmentInfo) -> bool,
+    ) -> Result<Versions> {
+        let partitioning = self.catalog().partitioning(collection).ok_or(Error::CollectionDropped)?;
+        let mut sources = Vec::new();
+        for recent in &self.layers.recent {
+            let table = recent.table.read();
+            if !table.is_empty() {
+                let runs = runs(&table, range.start()).into_iter().flatten();
+                sources.extend(
+                    runs.filter_map(|run| RecentCursor::first(recent, &table, run, self.seq))
+                        .map(Source::Recent),
+                );
+            }
+        }
+        let partitions = &self.layers.partitions;
+        let days = partitioning.days_between(range.start(), range.end());
+        let dated = partitions
+            .range((collection, *days.start())..)
+            .take_while(|(place, _)| **place <= (collection, *days.end()));
+        for segments in
+            partitions.get(&(collection, UNDATED)).into_iter().chain(dated.map(|(_, segments)| segments))
+        {
+            for segment in segments.iter().rev().filter(|segment| is_wanted(&segment.info)) {
+                let cursor = SegmentCursor::from(segment, range.start())?;
+                sources.extend(cursor.filter(|cursor| range.reaches(cursor.key())).map(Source::Segment));
+            }
+        }
+        Ok(Versions { view: self, collection, range, merge: Merge::new(sources) })
+    }
+}
+
+impl Versions {
+    /// Moves to the next key. After false or an error, there are no more.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        let more = self.merge.advance().map(|more| more && self.range.reaches(self.merge.key()));
+        if !matches!(more, Ok(true)) {
+            self.merge = Merge::new(Vec::new());
+        }
+        more
+    }
+
+    #[inline]
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.merge.key()
+    }
+
+    #[inline]
+    pub fn meta(&mut self) -> Result<Meta> {
+        match self.merge.newest() {
+            Source::Recent(cursor) => Ok(cursor.meta.clone()),
+            Source::Segment(cursor) => Ok(cursor.head()?.meta),
+        }
+    }
+
+    #[inline]
+    pub fn item(&mut self) -> Result<Item> {
+        if let Source::Segment(cursor) = self.merge.newest()
+            && let Some(item) = cursor.item(&self.view.layers.cache)?
+        {
+            return Ok(item);
+        }
+        self.view.item(self.collection, self.key())?.ok_or_else(|| self.view.layers.broken(self.key()))
+    }
+}

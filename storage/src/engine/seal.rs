@@ -1,0 +1,73 @@
+//! Turns a memtable into one segment for each partition that it touches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::Engine;
+use super::layers::Layers;
+use crate::Result;
+use crate::memtable::{Chain, Collapsed, Memtable};
+use crate::segment::{Output, SegmentInfo, SegmentWriter};
+
+impl Engine {
+    /// Seals every change so far into segments, and starts any compaction that this makes due.
+    pub fn flush(self: &Arc<Self>) -> Result<()> {
+        self.rotate(&mut *self.lock_writing()?)?;
+        self.seal_waiting()?;
+        self.compact_in_background();
+        Ok(())
+    }
+
+    /// Seals the memtables that have been set aside, or waits for the thread that is doing so. If that
+    /// thread failed, this tries again, so its error reaches a caller.
+    pub(super) fn seal_waiting(&self) -> Result<()> {
+        let _sealing = self.sealing.lock();
+        loop {
+            let layers = self.layers();
+            let [_, .., oldest] = &layers.recent[..] else { return Ok(()) };
+            let table = oldest.table.read();
+            let mut output = Output::new(&self.folder);
+            let segments = write_segments(&layers, &table, &mut output)?;
+            output.finish()?;
+            let (next_seq, last_cas) = (table.next_seq(), table.last_cas());
+            let log = oldest.log.get().map(|log| log.number);
+            self.publish(Some(&mut output), Some(oldest), |manifest| {
+                manifest.segments.extend(segments);
+                manifest.logs.retain(|info| Some(info.file) != log);
+                (manifest.sealed_seq, manifest.sealed_cas) =
+                    (next_seq - 1, manifest.sealed_cas.max(last_cas));
+                Ok(())
+            })?;
+            self.logged_seq.fetch_max(next_seq - 1, Ordering::AcqRel);
+        }
+    }
+}
+
+fn write_segments(layers: &Layers, table: &Memtable, output: &mut Output<'_>) -> Result<Vec<SegmentInfo>> {
+    let mut partitions = BTreeMap::<_, Vec<_>>::new();
+    for entry in table.all_sorted() {
+        let (collection, key) = table.key(entry);
+        if let Some(partitioning) = layers.catalog.partitioning(collection) {
+            partitions.entry((collection, partitioning.of(key))).or_default().push(entry);
+        }
+    }
+    let mut segments = Vec::new();
+    let mut chain = Chain::default();
+    for ((collection, partition), entries) in partitions {
+        let partitioning = layers.catalog.partitioning(collection).unwrap_or_default();
+        let mut writer = SegmentWriter::new(output, collection, partitioning, partition, entries.len())?;
+        for entry in entries {
+            let (_, key) = table.key(entry);
+            match table.collapse(entry, u64::MAX, &mut chain).ok_or_else(|| layers.broken(key))? {
+                (head, Collapsed::Text(text)) => writer.add_text(key, head, &text)?,
+                (head, Collapsed::Rows) => {
+                    writer.begin(key, &head)?;
+                    table.visit(&mut chain, &mut writer).ok_or_else(|| layers.broken(key))?;
+                }
+            }
+        }
+        segments.extend(writer.finish()?);
+    }
+    Ok(segments)
+}

@@ -1,0 +1,57 @@
+//! The store as it was at one moment.
+
+use std::sync::Arc;
+
+use super::layers::{Layers, Lookup};
+use crate::catalog::{Catalog, CollectionId};
+use crate::segment::SegmentInfo;
+use crate::{Item, Meta, Result};
+
+#[derive(Clone)]
+pub(crate) struct View {
+    pub(super) layers: Arc<Layers>,
+    pub(super) seq: u64,
+    pub(super) now: u64,
+}
+
+impl View {
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    #[inline]
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.layers.catalog
+    }
+
+    /// The newest version's metadata, whether it is live, expired or a tombstone.
+    #[inline]
+    pub fn meta(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Meta>> {
+        self.layers.meta(Lookup { collection, key, seq: self.seq, active: None })
+    }
+
+    /// The newest version, whether it is live, expired or a tombstone.
+    #[inline]
+    pub fn item(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Item>> {
+        self.layers.item(Lookup { collection, key, seq: self.seq, active: None })
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &SegmentInfo> {
+        self.layers.partitions.values().flatten().map(|segment| &segment.info)
+    }
+
+    pub fn log_bytes(&self) -> u64 {
+        self.layers.recent.iter().filter_map(|recent| recent.log.get()).map(|log| log.len()).sum()
+    }
+
+    /// Whether any layer has a version, live or not, in the collection.
+    pub fn has_versions(&self, collection: CollectionId) -> bool {
+        self.segments().any(|info| info.collection == collection)
+            || self.layers.recent.iter().any(|recent| recent.table.read().has_collection(collection))
+    }
+}

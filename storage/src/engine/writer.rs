@@ -1,0 +1,222 @@
+//! What a write can do while it holds the active memtable. It sees its own changes.
+
+use parking_lot::RwLockWriteGuard;
+
+use super::commit::Writing;
+use super::layers::{Layers, Lookup};
+use crate::catalog::{Catalog, CollectionId};
+use crate::delta::Delta;
+use crate::item::{Splice, Traits};
+use crate::memtable::{Change, EntryId, Memtable, Payload, Savepoint};
+use crate::row::Row;
+use crate::{Cas, Error, Item, Meta, Result};
+
+/// The most that one atomic write may add to the log.
+const MAX_BATCH_BYTES: usize = 1 << 30;
+/// Patches are folded into a whole value once they weigh this share of it, or `MIN_PATCH_WEIGHT`.
+const PATCH_SHARE: usize = 4;
+const MIN_PATCH_WEIGHT: usize = 2048;
+
+/// Dropping it takes its changes back, unless it has been committed.
+pub(crate) struct Writer<'a> {
+    layers: &'a Layers,
+    table: RwLockWriteGuard<'a, Memtable>,
+    state: &'a mut Writing,
+    now: u64,
+    start: Option<Savepoint>,
+    ops_limit: usize,
+}
+
+/// One item, and the metadata of its next version.
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    collection: CollectionId,
+    key: &'a [u8],
+    previous: Option<&'a Meta>,
+    expiry: u32,
+    traits: &'a Traits,
+}
+
+impl<'a> Writer<'a> {
+    #[inline]
+    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, now: u64) -> Self {
+        let table = layers.recent[0].table.write();
+        let (start, ops_limit) = (Some(table.savepoint()), table.ops().len() + MAX_BATCH_BYTES);
+        Self { layers, table, state, now, start, ops_limit }
+    }
+
+    /// Keeps the changes, and returns the point from before them.
+    #[inline]
+    pub(super) fn commit(mut self) -> Option<Savepoint> {
+        self.start.take()
+    }
+
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    #[inline]
+    pub fn catalog(&self) -> &Catalog {
+        &self.layers.catalog
+    }
+
+    /// The newest version's metadata, whether it is live, expired or a tombstone.
+    pub fn meta(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Meta>> {
+        self.layers.meta(Lookup { collection, key, seq: u64::MAX, active: Some(&self.table) })
+    }
+
+    /// The newest version, whether it is live, expired or a tombstone.
+    pub fn item(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Item>> {
+        self.layers.item(Lookup { collection, key, seq: u64::MAX, active: Some(&self.table) })
+    }
+
+    /// The CAS and the sequence number that the next change will get.
+    #[inline]
+    pub fn next_stamp(&self) -> (Cas, u64) {
+        // The largest CAS is what a locked item shows, so a clock at the end of time is held well short of it.
+        (Cas((self.state.last_cas + 1).max(self.now.min(i64::MAX as u64))), self.table.next_seq())
+    }
+
+    /// A CAS that nothing else will have.
+    #[inline]
+    pub fn issue_cas(&mut self) -> Cas {
+        let (cas, _) = self.next_stamp();
+        self.state.last_cas = cas.0;
+        cas
+    }
+
+    /// Stores a whole value, or a tombstone's empty one. `previous` is what `meta` gives.
+    pub fn put(
+        &mut self,
+        collection: CollectionId,
+        key: &[u8],
+        previous: Option<&Meta>,
+        expiry: u32,
+        traits: &Traits,
+        value: &[u8],
+    ) -> Result<(Cas, u64)> {
+        self.write(Target { collection, key, previous, expiry, traits }, value.len(), Payload::Put(value))
+    }
+
+    /// Stores the value of `size` bytes that is `envelope` with `first` at the traits' `array_end`.
+    #[allow(clippy::too_many_arguments, reason = "the same as `put`'s, and the value's three parts")]
+    pub fn put_array(
+        &mut self,
+        collection: CollectionId,
+        key: &[u8],
+        previous: Option<&Meta>,
+        expiry: u32,
+        traits: &Traits,
+        (envelope, first): (Row<'_>, Row<'_>),
+        size: usize,
+    ) -> Result<(Cas, u64)> {
+        let payload = Payload::PutArray { envelope, elements: &[first] };
+        self.write(Target { collection, key, previous, expiry, traits }, size, payload)
+    }
+
+    /// Changes the value by `splices`, each on the result of the last, and logs only those.
+    pub fn patch(
+        &mut self,
+        collection: CollectionId,
+        key: &[u8],
+        previous: &Meta,
+        expiry: u32,
+        traits: &Traits,
+        splices: &[Splice],
+    ) -> Result<(Cas, u64)> {
+        let broken = || self.layers.broken(key);
+        let mut size = previous.size as usize;
+        let mut deltas = Vec::new();
+        for Splice { range, text } in splices {
+            let delta = Delta::splice(size, range.clone(), text).ok_or_else(broken)?;
+            size = delta.new_len();
+            deltas.push(delta);
+        }
+        let delta = Delta::chain(&mut deltas);
+        let target = Target { collection, key, previous: Some(previous), expiry, traits };
+        let weight = self.table.find(collection, key).map_or(0, |entry| self.table.patch_weight(entry));
+        if weight < (size / PATCH_SHARE).max(MIN_PATCH_WEIGHT) {
+            return self.write(target, size, delta.as_ref().map_or(Payload::Touch, Payload::Patch));
+        }
+        let old = self.item(collection, key)?.ok_or_else(broken)?.value;
+        let new = delta.map(|delta| delta.apply(&old).ok_or_else(broken)).transpose()?;
+        self.write(target, size, Payload::Put(new.as_deref().unwrap_or(&old)))
+    }
+
+    /// Adds a comma and each of `elements`, which are JSON, at the traits' `array_end`.
+    pub fn append(
+        &mut self,
+        collection: CollectionId,
+        key: &[u8],
+        previous: &Meta,
+        expiry: u32,
+        traits: &Traits,
+        elements: &[&[u8]],
+    ) -> Result<(Cas, u64)> {
+        let mut splitter = self.state.splitter.take().unwrap_or_default();
+        splitter.clear();
+        let result = if elements.iter().all(|element| splitter.push(element).is_some()) {
+            let rows: Vec<_> = (0..splitter.len()).map(|index| splitter.row(index)).collect();
+            let size = previous.size as usize + splitter.text_len() + rows.len();
+            self.write(
+                Target { collection, key, previous: Some(previous), expiry, traits },
+                size,
+                Payload::Append(&rows),
+            )
+        } else {
+            Err(Error::InvalidArgument("an array element must be JSON"))
+        };
+        self.state.splitter = Some(splitter);
+        result
+    }
+
+    /// The key's entry in the active memtable, its mark and its metadata, if it has a mark.
+    #[inline]
+    pub fn marked(&self, collection: CollectionId, key: &[u8]) -> Option<(EntryId, i64, Meta)> {
+        let entry = self.table.find(collection, key)?;
+        Some((entry, self.table.mark(entry)?, self.table.meta(entry, u64::MAX)?))
+    }
+
+    /// Appends one element of `len` bytes to a marked entry, and gives it a new mark.
+    #[inline]
+    pub fn append_marked(&mut self, entry: EntryId, row: Row<'_>, len: usize, mark: i64) -> Result<Cas> {
+        self.check_room(len)?;
+        let cas = self.issue_cas();
+        self.table.append_row(entry, cas, row, len);
+        self.table.set_mark(entry, Some(mark));
+        Ok(cas)
+    }
+
+    /// Marks a key that this write has just appended to, or unmarks any key.
+    pub fn set_mark(&mut self, collection: CollectionId, key: &[u8], mark: Option<i64>) {
+        if let Some(entry) = self.table.find(collection, key) {
+            self.table.set_mark(entry, mark);
+        }
+    }
+
+    fn write(&mut self, target: Target<'_>, size: usize, payload: Payload<'_>) -> Result<(Cas, u64)> {
+        self.check_room(0)?;
+        let Target { collection, key, previous, expiry, traits } = target;
+        let (seq, cas) = (self.table.next_seq(), self.issue_cas());
+        self.table.write(&Change { collection, key, previous, cas, size, expiry, traits }, payload);
+        Ok((cas, seq))
+    }
+
+    #[inline]
+    fn check_room(&self, len: usize) -> Result<()> {
+        if self.table.ops().len() + len > self.ops_limit {
+            return Err(Error::BatchTooLarge { limit: MAX_BATCH_BYTES });
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Writer<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(start) = self.start {
+            self.table.roll_back(start);
+        }
+    }
+}

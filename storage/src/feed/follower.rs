@@ -1,0 +1,100 @@
+//! Followers: readers of the change feed whose place the store keeps, and waits for.
+
+use super::{Changes, Cursor, Point};
+use crate::catalog::CollectionId;
+use crate::clock::unix_seconds;
+use crate::engine::{View, Writer};
+use crate::item::{Content, Traits};
+use crate::{Collection, Commit, Error, Items, KeyRange, Meta, Removal, Result, Snapshot, Xattrs};
+
+const CHECKPOINTS: CollectionId = CollectionId::CHECKPOINTS;
+const MAX_NAME_BYTES: usize = 200;
+/// How long a tombstone stays even if no follower needs it.
+const TOMBSTONE_SECONDS: u32 = 3 * 24 * 60 * 60;
+
+/// A named reader of one collection's changes. Tombstones stay until its checkpoint has passed them.
+#[derive(Clone)]
+pub struct Follower {
+    pub(crate) collection: Collection,
+    /// The collection's id, and then the name.
+    key: Vec<u8>,
+}
+
+impl Collection {
+    /// The follower with this name. It exists from when a checkpoint is first saved.
+    pub fn follower(&self, name: &str) -> Result<Follower> {
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            return Err(Error::InvalidName {
+                kind: "follower",
+                name: name.into(),
+                rule: "use 1 to 200 bytes",
+            });
+        }
+        Ok(Follower { collection: self.clone(), key: [&self.id().0.to_be_bytes(), name.as_bytes()].concat() })
+    }
+}
+
+impl Follower {
+    /// The last cursor saved, if any.
+    pub fn checkpoint(&self) -> Result<Option<Cursor>> {
+        let store = self.collection.store();
+        let item =
+            store.engine().view().item(CHECKPOINTS, &self.key)?.filter(|item| item.meta.removal().is_none());
+        item.map(|item| parse(&item.value)).transpose()
+    }
+
+    /// The collection's changes since `cursor`. They may not be durable yet; a checkpoint saved after
+    /// them never outlives them.
+    pub fn changes(&self, cursor: Cursor) -> Changes {
+        let store = self.collection.store();
+        Changes::new(Snapshot::new(store, store.engine().view()), vec![self.collection.id()], cursor)
+    }
+
+    /// Saves a checkpoint. [`Transaction::save`](crate::Transaction::save) does so together with other writes.
+    pub fn save(&self, cursor: &Cursor) -> Result<()> {
+        self.collection.store().engine().write(Commit::Durable, |writer| self.write(writer, Some(cursor)))
+    }
+
+    /// Forgets the checkpoint, so that tombstones no longer wait for it.
+    pub fn remove(&self) -> Result<()> {
+        self.collection.store().engine().write(Commit::Durable, |writer| self.write(writer, None))
+    }
+
+    pub(crate) fn write(&self, writer: &mut Writer, cursor: Option<&Cursor>) -> Result<()> {
+        let content = if cursor.is_some() { Content::Json } else { Content::Tombstone(Removal::Delete) };
+        let value = cursor.and_then(|cursor| serde_json::to_vec(cursor).ok()).unwrap_or_default();
+        let traits = Traits { content, flags: 0, xattrs: Xattrs::default(), array_end: None };
+        let previous = writer.meta(CHECKPOINTS, &self.key)?;
+        writer.put(CHECKPOINTS, &self.key, previous.as_ref(), 0, &traits, &value).map(drop)
+    }
+}
+
+fn parse(checkpoint: &[u8]) -> Result<Cursor> {
+    serde_json::from_slice(checkpoint)
+        .map_err(|_| Error::InvalidArgument("a follower's checkpoint is unreadable"))
+}
+
+/// The point before which a collection's tombstones are of no use to anyone.
+pub(crate) struct Horizon {
+    followers: Point,
+    second: u32,
+}
+
+impl Horizon {
+    pub fn of(view: &View, collection: CollectionId) -> Result<Self> {
+        let mut followers = Point { seq: u64::MAX, second: u32::MAX };
+        for item in
+            Items::new(view.clone().versions(CHECKPOINTS, KeyRange::prefix(collection.0.to_be_bytes()))?)
+        {
+            let Point { seq, second } = parse(&item?.value)?.since;
+            followers = Point { seq: followers.seq.min(seq), second: followers.second.min(second) };
+        }
+        Ok(Self { followers, second: unix_seconds(view.now()).saturating_sub(TOMBSTONE_SECONDS) })
+    }
+
+    /// Whether a tombstone or an expired item can be forgotten.
+    pub fn has_passed(&self, meta: &Meta) -> bool {
+        let removed_at = meta.expiry.max(unix_seconds(meta.cas.0));
+        removed_at <= self.second && meta.seq <= self.followers.seq && meta.expiry <= self.followers.second
+    }
+}

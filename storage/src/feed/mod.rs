@@ -1,0 +1,153 @@
+//! The change feed: everything that changed since a cursor, newest version only.
+//!
+//! It runs in *passes*. A pass covers the changes and expiries between two points, in order of collection
+//! and key. That is the order of the segments, so a pass needs no memory, and can stop at any key.
+
+mod follower;
+
+use serde::{Deserialize, Serialize};
+
+pub use follower::Follower;
+pub(crate) use follower::Horizon;
+
+use crate::catalog::CollectionId;
+use crate::clock::unix_seconds;
+use crate::engine::Versions;
+use crate::items::as_of;
+use crate::{Collection, KeyRange, Meta, Result, Snapshot, Store};
+
+/// A moment in a store's history. It has a time as well, because an item expires without being written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Point {
+    seq: u64,
+    second: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Pass {
+    until: Point,
+    /// The last change given, or an empty key at the start of a collection.
+    collection: CollectionId,
+    key: Vec<u8>,
+}
+
+/// A place in the change feed. The default is the beginning. It can be kept, through serde.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    since: Point,
+    pass: Option<Pass>,
+}
+
+/// An item that changed. Its value is in [`Changes::snapshot`].
+#[derive(Debug)]
+pub struct Change<'a> {
+    /// Its collection.
+    pub collection: CollectionId,
+    /// Its key.
+    pub key: &'a [u8],
+    /// Its newest version. [`Meta::removal`] is `None` for a write, and otherwise says why the item is gone.
+    pub meta: Meta,
+}
+
+/// The changes between a cursor and the moment at which this was made.
+pub struct Changes {
+    snapshot: Snapshot,
+    /// In order of id.
+    collections: Vec<CollectionId>,
+    cursor: Cursor,
+    versions: Option<Versions>,
+}
+
+impl Store {
+    /// The changes to all collections since `cursor`. Each is durable, so a cursor can be kept elsewhere.
+    /// A removal is reported for three days; a [`Follower`] misses none.
+    pub fn changes(&self, cursor: Cursor) -> Result<Changes> {
+        let snapshot = self.snapshot()?;
+        self.sync()?;
+        let collections = snapshot.view.catalog().collections().iter().map(|info| info.id).collect();
+        Ok(Changes::new(snapshot, collections, cursor))
+    }
+}
+
+impl Collection {
+    /// [`Store::changes`] for this collection alone.
+    pub fn changes(&self, cursor: Cursor) -> Result<Changes> {
+        let snapshot = Snapshot::new(self.store(), self.view()?);
+        self.store().sync()?;
+        Ok(Changes::new(snapshot, vec![self.id()], cursor))
+    }
+}
+
+impl Changes {
+    fn new(snapshot: Snapshot, collections: Vec<CollectionId>, cursor: Cursor) -> Self {
+        Self { snapshot, collections, cursor, versions: None }
+    }
+
+    /// The store as it was when this was made.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// The place just after the last change given.
+    pub fn cursor(&self) -> Cursor {
+        self.cursor.clone()
+    }
+
+    /// The next change, or `None` when there are no more.
+    pub fn next_change(&mut self) -> Result<Option<Change<'_>>> {
+        let meta = self.advance().inspect_err(|_| self.versions = None)?;
+        let pass = self.cursor.pass.as_ref();
+        Ok(meta.zip(pass).map(|(meta, pass)| Change { collection: pass.collection, key: &pass.key, meta }))
+    }
+
+    #[inline]
+    fn advance(&mut self) -> Result<Option<Meta>> {
+        let view = &self.snapshot.view;
+        loop {
+            let since = self.cursor.since;
+            let Some(pass) = &mut self.cursor.pass else {
+                let until = Point { seq: view.seq(), second: unix_seconds(view.now()).max(since.second) };
+                if until == since {
+                    return Ok(None);
+                }
+                self.cursor.pass = Some(Pass { until, collection: CollectionId(0), key: Vec::new() });
+                continue;
+            };
+            let until = pass.until;
+            let Some(versions) = &mut self.versions else {
+                let Some(&collection) = self.collections.iter().find(|&&id| id >= pass.collection) else {
+                    self.cursor = Cursor { since: until, pass: None };
+                    continue;
+                };
+                if collection != pass.collection {
+                    (pass.collection, pass.key) = (collection, Vec::new());
+                }
+                let is_due =
+                    |expiries: crate::expiries::Expiries| expiries.any_between(since.second, until.second);
+                let rest = KeyRange::all().after(&pass.key);
+                self.versions = Some(view.clone().versions_since(collection, rest, since.seq, is_due)?);
+                continue;
+            };
+            while versions.advance()? {
+                let meta = versions.meta()?;
+                let is_newest = || {
+                    Ok(view
+                        .meta(pass.collection, versions.key())?
+                        .is_some_and(|newest| newest.seq == meta.seq))
+                };
+                // A change after the pass began is left to the next pass.
+                let reported: Result<bool> = match meta.seq {
+                    seq if seq > since.seq => Ok(seq <= until.seq),
+                    _ if meta.expiry > since.second && meta.expiry <= until.second => is_newest(),
+                    _ => Ok(false),
+                };
+                if reported? {
+                    versions.key().clone_into(&mut pass.key);
+                    return Ok(Some(as_of(meta, view.now())));
+                }
+            }
+            self.versions = None;
+            (pass.collection, pass.key) = (CollectionId(pass.collection.0 + 1), Vec::new());
+        }
+    }
+}

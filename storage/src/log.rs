@@ -1,0 +1,204 @@
+//! The log: one memtable's operations, cut into checksummed records. `docs/format.md` gives the bytes.
+//!
+//! After a sync the next record starts on a new page, so a write that a power cut tears can never take
+//! acknowledged bytes with it.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::codec::{HEADER_LEN, Reader, check_header, header};
+use crate::folder::Folder;
+use crate::fs::WritableFile;
+use crate::{Error, Result};
+
+const MAGIC: &[u8; 8] = b"SETTEE-L";
+const PAGE: u64 = 4096;
+/// A checksum, the length, the number of operation bytes in earlier records, and the last synced offset.
+const RECORD_HEADER_LEN: usize = 16;
+const FIRST_ALLOCATION: u64 = 64 << 10;
+const LARGEST_ALLOCATION: u64 = 8 << 20;
+/// Up to this, copying a record to write it with one call is cheaper than a second call.
+const COPIED_RECORD: usize = 64 << 10;
+
+pub(crate) fn file_name(number: u64) -> String {
+    format!("{number:08}.log")
+}
+
+pub(crate) struct Log {
+    pub number: u64,
+    pub path: PathBuf,
+    file: Box<dyn WritableFile>,
+    tail: Mutex<Tail>,
+    /// Every record that starts before this offset is durable.
+    synced: AtomicU64,
+}
+
+struct Tail {
+    /// The end of the last record, and where the next one goes.
+    end: u64,
+    next: u64,
+    allocated: u64,
+    /// How many of the memtable's operation bytes are in records.
+    ops_len: usize,
+    record: Vec<u8>,
+}
+
+/// What a log file holds.
+pub(crate) struct Contents {
+    pub ops: Vec<u8>,
+    /// The end of the last whole record.
+    pub end: u64,
+    pub file_len: u64,
+    /// Whether some record says that an earlier one was synced.
+    pub was_synced: bool,
+}
+
+impl Log {
+    /// Creates a log that has no records, with durable contents.
+    pub fn create(folder: &Folder) -> Result<Self> {
+        let number = folder.next_number();
+        let path = folder.path(&file_name(number));
+        let file = folder.fs.create(&path).map_err(Error::io(&path))?;
+        let written = file.write_at(&header(MAGIC), 0).map_err(Error::io(&path));
+        written.and_then(|()| folder.sync(&*file, &path)).inspect_err(|_| folder.discard(&path))?;
+        Ok(Self::ending_at(number, path, file, HEADER_LEN as u64, 0))
+    }
+
+    /// Opens a log to go on after the records in `contents`. Unless it was closed with those, whatever
+    /// follows them is cut off, and they are synced: a killed process may have left them in memory only.
+    pub fn resume(folder: &Folder, number: u64, contents: &Contents, closed_len: u64) -> Result<Self> {
+        let path = folder.path(&file_name(number));
+        let file = folder.fs.open(&path).map_err(Error::io(&path))?;
+        let log = Self::ending_at(number, path, file, contents.end, contents.ops.len());
+        if contents.file_len != closed_len {
+            log.trim(folder)?;
+        }
+        Ok(log)
+    }
+
+    fn ending_at(number: u64, path: PathBuf, file: Box<dyn WritableFile>, end: u64, ops_len: usize) -> Self {
+        let tail =
+            Tail { end, next: end.next_multiple_of(PAGE), allocated: end, ops_len, record: Vec::new() };
+        Self { number, path, file, tail: Mutex::new(tail), synced: AtomicU64::new(end) }
+    }
+
+    /// The end of the last record.
+    pub fn len(&self) -> u64 {
+        self.tail.lock().end
+    }
+
+    /// Writes as one record whatever part of a memtable's operations is not yet in the log.
+    pub fn catch_up(&self, all_ops: &[u8]) -> Result<()> {
+        let tail = &mut *self.tail.lock();
+        let ops = &all_ops[tail.ops_len..];
+        if ops.is_empty() {
+            return Ok(());
+        }
+        let end = tail.next + (RECORD_HEADER_LEN + ops.len()) as u64;
+        if end > tail.allocated {
+            tail.allocated = end + end.clamp(FIRST_ALLOCATION, LARGEST_ALLOCATION);
+            // On a nearly full disk the record may fit when the reserve does not; the write will tell.
+            let _ = self.file.allocate(tail.allocated);
+        }
+        let fields = [ops.len() as u32, tail.ops_len as u32, self.synced.load(Ordering::Relaxed) as u32];
+        let fields = fields.map(u32::to_le_bytes);
+        let (copied, rest) = ops.split_at(if ops.len() <= COPIED_RECORD { ops.len() } else { 0 });
+        tail.record.clear();
+        for part in [&[0; 4], fields.as_flattened(), copied] {
+            tail.record.extend_from_slice(part);
+        }
+        let checksum = checksum(self.number, tail.next, &[&tail.record[4..], rest]);
+        tail.record[..4].copy_from_slice(&checksum.to_le_bytes());
+        self.file.write_at(&tail.record, tail.next).map_err(Error::io(&self.path))?;
+        if !rest.is_empty() {
+            self.file.write_at(rest, end - rest.len() as u64).map_err(Error::io(&self.path))?;
+        }
+        (tail.end, tail.next, tail.ops_len) = (end, end, all_ops.len());
+        Ok(())
+    }
+
+    /// Makes every record written so far durable. Other threads may go on writing meanwhile.
+    pub fn sync(&self, folder: &Folder) -> Result<()> {
+        let end = {
+            let mut tail = self.tail.lock();
+            if tail.end == self.synced.load(Ordering::Relaxed) {
+                return Ok(());
+            }
+            tail.next = tail.end.next_multiple_of(PAGE);
+            tail.end
+        };
+        folder.sync(&*self.file, &self.path)?;
+        self.synced.store(end, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Gives back the space after the last record, and syncs.
+    pub fn trim(&self, folder: &Folder) -> Result<()> {
+        let mut tail = self.tail.lock();
+        self.file.truncate(tail.end).map_err(Error::io(&self.path))?;
+        tail.allocated = tail.end;
+        folder.sync(&*self.file, &self.path)
+    }
+}
+
+/// It starts from the record's place, so that a copy of a record inside a value is not taken for one.
+#[inline]
+fn checksum(log: u64, offset: u64, parts: &[&[u8]]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial((log as u32).rotate_left(20) ^ offset as u32 | 1);
+    parts.iter().for_each(|part| hasher.update(part));
+    hasher.finalize()
+}
+
+struct Record<'a> {
+    ops: &'a [u8],
+    synced: u64,
+    end: usize,
+}
+
+/// The intact record at an offset, if there is one and it comes after `ops_before` bytes of operations.
+fn record_at(bytes: &[u8], number: u64, at: usize, ops_before: Option<usize>) -> Option<Record<'_>> {
+    let mut reader = Reader { source: bytes, at };
+    let (stored, len) = (reader.u32()?, reader.u32().filter(|&len| len > 0)?);
+    reader.u32().filter(|&found| ops_before.is_none_or(|wanted| wanted == found as usize))?;
+    let (synced, ops) = (reader.u32()?.into(), reader.bytes(len as usize)?);
+    let intact = stored == checksum(number, at as u64, &[&bytes[at + 4..reader.at]]);
+    intact.then_some(Record { ops, synced, end: reader.at })
+}
+
+/// Reads a log's records up to the first that is missing. That is a torn tail, unless a clean close or
+/// a later record shows that it had been synced.
+pub(crate) fn read(path: &Path, bytes: &[u8], number: u64, closed_len: u64) -> Result<Contents> {
+    check_header(path, bytes, MAGIC)?;
+    let page = PAGE as usize;
+    let (mut ops, mut end, mut synced) = (Vec::new(), HEADER_LEN, 0);
+    // If both places hold a successor, the nearer one is left over from a write that was reported as failed.
+    while let Some(record) = [end.next_multiple_of(page), end]
+        .into_iter()
+        .find_map(|at| record_at(bytes, number, at, Some(ops.len())))
+    {
+        ops.extend_from_slice(record.ops);
+        (end, synced) = (record.end, record.synced);
+    }
+    // Each sync moves the next record to the start of a page, so runs of records start only there.
+    let mut at = end.next_multiple_of(page);
+    while at < bytes.len() {
+        match record_at(bytes, number, at, None) {
+            Some(record) => (at, synced) = (record.end, synced.max(record.synced)),
+            None => at = (at + 1).next_multiple_of(page),
+        }
+    }
+    if synced.max(closed_len) > end as u64 {
+        return Err(Error::damaged(
+            path,
+            format!("synced records after byte {end} are missing or fail their checksum"),
+        ));
+    }
+    Ok(Contents {
+        ops,
+        end: end as u64,
+        file_len: bytes.len() as u64,
+        was_synced: synced > HEADER_LEN as u64,
+    })
+}

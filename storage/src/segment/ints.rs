@@ -1,0 +1,180 @@
+//! Packs up to 32 integers into as few bits as one of three simple models allows.
+//!
+//! The first byte holds the model in its top two bits and the width of each packed number in the rest.
+//!
+//! | Model | Then | Packed numbers |
+//! |---|---|---|
+//! | Offsets | the least value | each value's distance from it |
+//! | Steps | the first value, the least step | each step's distance from the least |
+//! | Sparse steps | the first value, a 32-bit mask of the steps that are not zero | those steps, zigzagged |
+
+use crate::codec::{Reader, put_signed, unzigzag, word_at, zigzag};
+
+pub(super) const FRAME: usize = 32;
+pub(super) type Ints = [i64; FRAME];
+
+const OFFSETS: u8 = 0;
+const STEPS: u8 = 1 << 6;
+const SPARSE_STEPS: u8 = 2 << 6;
+const WIDTH: u8 = 0x3f;
+/// A number of more bits might not fit one unaligned word, so it takes all 64, written as `WIDTH`.
+const WIDEST_PACKED: usize = 56;
+
+fn width_of(spread: u64) -> usize {
+    let bits = 64 - spread.leading_zeros() as usize;
+    if bits > WIDEST_PACKED { 64 } else { bits }
+}
+
+fn put_head(out: &mut Vec<u8>, model: u8, width: usize, base: i64) {
+    out.push(model | (width as u8).min(WIDTH));
+    put_signed(out, base);
+}
+
+/// `values` holds 1 to 32 numbers.
+pub(super) fn encode(out: &mut Vec<u8>, values: &[i64]) {
+    let first = values[0];
+    if values.iter().fold(0, |differs, value| differs | value ^ first) == 0 {
+        return put_head(out, OFFSETS, 0, first);
+    }
+    let (mut least, mut greatest) = (first, first);
+    let (mut least_step, mut greatest_step) = (i64::MAX, i64::MIN);
+    let mut steps = [0; FRAME];
+    let mut moved = 0_u32;
+    for (pair, step) in values.windows(2).zip(&mut steps).rev() {
+        *step = pair[1].wrapping_sub(pair[0]);
+        (least, greatest) = (least.min(pair[1]), greatest.max(pair[1]));
+        (least_step, greatest_step) = (least_step.min(*step), greatest_step.max(*step));
+        moved = moved << 1 | u32::from(*step != 0);
+    }
+    let steps = &steps[..values.len() - 1];
+    let offset_width = width_of(greatest.wrapping_sub(least) as u64);
+    let step_width = width_of(greatest_step.wrapping_sub(least_step) as u64);
+    let sparse_width = width_of(zigzag(least_step) | zigzag(greatest_step));
+
+    let offset_bits = offset_width * values.len();
+    let step_bits = step_width * steps.len() + 8 * width_of(zigzag(least_step) | 1).div_ceil(7);
+    let sparse_bits = sparse_width * moved.count_ones() as usize + 32;
+    if offset_bits <= step_bits.min(sparse_bits) {
+        put_head(out, OFFSETS, offset_width, least);
+        pack(out, offset_width, values.iter().map(|value| value.wrapping_sub(least) as u64));
+    } else if step_bits <= sparse_bits {
+        put_head(out, STEPS, step_width, first);
+        put_signed(out, least_step);
+        pack(out, step_width, steps.iter().map(|step| step.wrapping_sub(least_step) as u64));
+    } else {
+        put_head(out, SPARSE_STEPS, sparse_width, first);
+        out.extend_from_slice(&moved.to_le_bytes());
+        pack(out, sparse_width, set_bits(moved).map(|at| zigzag(steps[at])));
+    }
+}
+
+#[inline(always)]
+pub(super) fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let at = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(at)
+    })
+}
+
+#[inline(always)]
+fn pack(out: &mut Vec<u8>, width: usize, numbers: impl Iterator<Item = u64>) {
+    if width > WIDEST_PACKED {
+        return numbers.for_each(|number| out.extend_from_slice(&number.to_le_bytes()));
+    }
+    let mut packed = [0; 256 + 8];
+    let (mut len, mut word, mut bits) = (0, 0_u64, 0);
+    for number in numbers {
+        word |= number << bits;
+        bits += width;
+        packed[len & 255..][..8].copy_from_slice(&word.to_le_bytes());
+        len += bits / 8;
+        word >>= bits & !7;
+        bits &= 7;
+    }
+    out.extend_from_slice(&packed[..len + usize::from(bits > 0)]);
+}
+
+/// Reads past `count` numbers, filling in at least the first `wanted` of them.
+#[inline]
+pub(super) fn decode(reader: &mut Reader<'_>, count: usize, wanted: usize, out: &mut Ints) -> Option<()> {
+    let head = reader.byte()?;
+    let mut value = reader.signed()?;
+    if head == OFFSETS {
+        *out = [value; FRAME];
+        return Some(());
+    }
+    let (width, mask) = match usize::from(head & WIDTH) {
+        width @ ..=WIDEST_PACKED => (width, (1 << width) - 1),
+        _ => (64, u64::MAX),
+    };
+    let source = reader.source;
+    let number = |start: usize, index: usize| {
+        let bit = index * width;
+        word_at(source, start + bit / 8) >> (bit % 8) & mask
+    };
+    let (first, rest) = out.get_mut(..wanted)?.split_first_mut()?;
+    *first = value;
+    let packed = match head & !WIDTH {
+        OFFSETS => {
+            for (index, out) in out[..wanted].iter_mut().enumerate() {
+                *out = value.wrapping_add(number(reader.at, index) as i64);
+            }
+            count
+        }
+        STEPS => {
+            let least_step = reader.signed()?;
+            for (index, out) in rest.iter_mut().enumerate() {
+                value = value.wrapping_add(least_step.wrapping_add(number(reader.at, index) as i64));
+                *out = value;
+            }
+            count.checked_sub(1)?
+        }
+        SPARSE_STEPS => {
+            let moved = reader.u32()?;
+            let mut index = 0;
+            for (at, out) in rest.iter_mut().enumerate() {
+                let moves = u64::from(moved >> at & 1);
+                value = value.wrapping_add(unzigzag(number(reader.at, index) & moves.wrapping_neg()));
+                index += moves as usize;
+                *out = value;
+            }
+            moved.count_ones() as usize
+        }
+        _ => return None,
+    };
+    reader.bytes((packed * width).div_ceil(8)).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::row::tests::seeded(2000))]
+
+        #[test]
+        fn any_numbers_come_back(
+            first: i64,
+            shift in 0..64_u32,
+            zeros in 0..10_u8,
+            steps in prop::collection::vec((any::<i64>(), 0..10_u8), 1..=FRAME),
+            walk: bool,
+        ) {
+            let mut value = first;
+            let values: Vec<i64> = steps.iter().map(|&(step, roll)| {
+                let step = if roll < zeros { 0 } else { step >> shift };
+                value = if walk { value } else { first }.wrapping_add(step);
+                value
+            }).collect();
+            let mut stored = Vec::new();
+            encode(&mut stored, &values);
+            let (mut reader, mut out) = (Reader::new(&stored), [0; FRAME]);
+            decode(&mut reader, values.len(), values.len(), &mut out).unwrap();
+            prop_assert_eq!(&out[..values.len()], &values[..]);
+            prop_assert!(reader.is_done());
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Segments: immutable, key-sorted, columnar runs of versions. `docs/format.md` gives the bytes.
+//!
+//! A segment holds one partition of one collection, as *pages* of up to 32 versions. A page holds its
+//! rows as *frames* of up to 32, and a frame holds each column as packed integers.
+
+mod array_split;
+mod bloom;
+mod cache;
+mod column;
+mod cursor;
+mod frame;
+mod ints;
+mod output;
+mod page_reader;
+mod page_writer;
+mod reader;
+mod schema;
+mod texts;
+mod writer;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use bloom::KeyHash;
+pub(crate) use cache::PageCache;
+pub(crate) use cursor::SegmentCursor;
+pub(crate) use output::{MAGIC, Output, file_name};
+pub(crate) use reader::Segment;
+pub(crate) use writer::SegmentWriter;
+
+use crate::catalog::CollectionId;
+use crate::expiries::Expiries;
+use crate::partition::Partition;
+
+/// What the manifest knows of a segment: where it is, and enough to skip it without opening it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SegmentInfo {
+    pub collection: CollectionId,
+    pub partition: Partition,
+    pub file: u64,
+    pub offset: u64,
+    pub len: u64,
+    pub entries: u64,
+    pub last_seq: u64,
+    pub tombstones: u64,
+    pub expiries: Expiries,
+}
+
+/// The columns that hold a page's metadata, in their stored order.
+#[derive(Clone, Copy)]
+enum HeadColumn {
+    Seq,
+    /// The two rise together within a batch, so their difference packs better than the CAS.
+    CasLessSeq,
+    Rev,
+    Size,
+    Expiry,
+    Traits,
+    Form,
+    Base,
+    Elements,
+}
+
+const HEAD_COLUMNS: usize = HeadColumn::Elements as usize + 1;
+/// Set in the form column if every element has a `ts` in UTC, and none is earlier than the one before.
+const IN_TIME_ORDER: i64 = 4;
+/// The lengths of the pages, the index's keys, the Bloom filter and the schema, the number of pages, and
+/// a checksum of all that follows the pages.
+const TRAILER_LEN: usize = 5 * 8 + 4;
+/// For each page, where it ends and where its separator key ends.
+const INDEX_ENTRY_LEN: usize = 16;

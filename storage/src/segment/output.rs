@@ -1,0 +1,96 @@
+//! The files that one seal or compaction writes. Small segments share a file; a large one has its own,
+//! so that its space comes back as soon as it is replaced.
+
+use std::path::PathBuf;
+
+use crate::codec::header;
+use crate::folder::Folder;
+use crate::fs::WritableFile;
+use crate::{Error, Result};
+
+pub(crate) const MAGIC: &[u8; 8] = b"SETTEE-S";
+const SHARED_FILE_BYTES: u64 = 256 << 10;
+const LARGE_SEGMENT_ENTRIES: usize = 4096;
+const WRITE_BYTES: usize = 256 << 10;
+
+pub(crate) fn file_name(number: u64) -> String {
+    format!("{number:08}.seg")
+}
+
+struct OpenFile {
+    number: u64,
+    path: PathBuf,
+    file: Box<dyn WritableFile>,
+    written: u64,
+}
+
+/// Dropping it removes the files, unless [`Output::keep`] was called.
+pub(crate) struct Output<'a> {
+    folder: &'a Folder,
+    open: Option<OpenFile>,
+    pub(super) buffer: Vec<u8>,
+    created: Vec<PathBuf>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(folder: &'a Folder) -> Self {
+        Self { folder, open: None, buffer: Vec::new(), created: Vec::new() }
+    }
+
+    /// Chooses the file for a segment of about `entries`, and returns its number.
+    pub(super) fn start_segment(&mut self, entries: usize) -> Result<u64> {
+        if self.position() >= SHARED_FILE_BYTES || entries >= LARGE_SEGMENT_ENTRIES {
+            self.finish()?;
+        }
+        if let Some(open) = &self.open {
+            return Ok(open.number);
+        }
+        let number = self.folder.next_number();
+        let path = self.folder.path(&file_name(number));
+        self.created.push(path.clone());
+        let file = self.folder.fs.create(&path).map_err(Error::io(&path))?;
+        self.buffer.extend_from_slice(&header(MAGIC));
+        self.open = Some(OpenFile { number, path, file, written: 0 });
+        Ok(number)
+    }
+
+    /// The offset in the file of the next byte added to `buffer`.
+    pub(super) fn position(&self) -> u64 {
+        self.open.as_ref().map_or(0, |open| open.written) + self.buffer.len() as u64
+    }
+
+    pub(super) fn error(&self, cause: std::io::Error) -> Error {
+        Error::io(self.open.as_ref().map_or(&self.folder.dir, |open| &open.path))(cause)
+    }
+
+    pub(super) fn write_if_full(&mut self) -> Result<()> {
+        if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+    }
+
+    fn write(&mut self) -> Result<()> {
+        if let Some(open) = &mut self.open {
+            open.file.write_at(&self.buffer, open.written).map_err(Error::io(&open.path))?;
+            open.written += self.buffer.len() as u64;
+        }
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Completes the open file, and makes its contents durable.
+    pub fn finish(&mut self) -> Result<()> {
+        self.write()?;
+        self.open.take().map_or(Ok(()), |open| self.folder.sync(&*open.file, &open.path))
+    }
+
+    /// Leaves the files in place, since a manifest may now name them.
+    pub fn keep(&mut self) {
+        self.created.clear();
+    }
+}
+
+impl Drop for Output<'_> {
+    fn drop(&mut self) {
+        self.open = None;
+        self.created.iter().for_each(|path| self.folder.discard(path));
+    }
+}

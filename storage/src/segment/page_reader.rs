@@ -1,0 +1,239 @@
+//! Reads a page, decoding only as much of it as is asked for: keys, then heads, then single frames.
+//!
+//! The reader holds positions, not borrows, so each call is given the page's bytes again.
+
+use std::sync::Arc;
+
+use super::frame::FrameReader;
+use super::ints::{self, FRAME, Ints};
+use super::schema::Schema;
+use super::texts::TextsReader;
+use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER};
+use crate::codec::Reader;
+use crate::item::Traits;
+use crate::row::tag;
+use crate::version::{Form, Head, RowSink};
+use crate::{Cas, Meta};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    #[default]
+    Keys,
+    Heads,
+    Rows,
+}
+
+#[derive(Clone, Copy)]
+struct FramePlace {
+    first_row: usize,
+    rows: usize,
+    start: usize,
+}
+
+#[derive(Default)]
+pub(super) struct PageReader {
+    stage: Stage,
+    /// Where the next stage's bytes start.
+    next: usize,
+    entries: usize,
+    /// How many of the first entries will be asked for; a get need not decode past its own.
+    wanted: usize,
+    prefix: std::ops::Range<usize>,
+    suffix_starts: Vec<usize>,
+    heads: [Ints; HEAD_COLUMNS],
+    traits: TextsReader,
+    /// The last traits decoded, with their stored form: nearly all neighbours have the same.
+    last_traits: Option<(Vec<u8>, Arc<Traits>)>,
+    texts: TextsReader,
+    envelopes: FrameReader,
+    first_rows: Vec<usize>,
+    frames: Vec<FramePlace>,
+    elements: FrameReader,
+    open_frame: Option<usize>,
+}
+
+impl PageReader {
+    pub fn open(&mut self, page: &[u8]) -> Option<()> {
+        let mut reader = Reader { source: page, at: 4 };
+        (self.stage, self.entries) = (Stage::Keys, 0);
+        let entries = usize::from(reader.byte()?);
+        let prefix_len = reader.sized()?.len();
+        self.prefix = reader.at - prefix_len..reader.at;
+        let lens = &mut self.heads[0];
+        ints::decode(&mut reader, entries, entries, lens)?;
+        self.suffix_starts.clear();
+        self.suffix_starts.push(reader.at);
+        for &len in lens.get(..entries).filter(|lens| !lens.is_empty())? {
+            reader.bytes(len as usize)?;
+            self.suffix_starts.push(reader.at);
+        }
+        (self.next, self.entries, self.wanted) = (reader.at, entries, entries);
+        Some(())
+    }
+
+    pub fn entries(&self) -> usize {
+        self.entries
+    }
+
+    /// Promises that nothing after `entry` will be asked for.
+    pub fn stop_after(&mut self, entry: usize) {
+        self.wanted = entry + 1;
+    }
+
+    pub fn memory(&self) -> usize {
+        self.texts.memory() + self.traits.memory()
+    }
+
+    #[inline]
+    fn suffix<'a>(&self, page: &'a [u8], entry: usize) -> &'a [u8] {
+        &page[self.suffix_starts[entry]..self.suffix_starts[entry + 1]]
+    }
+
+    #[inline]
+    pub fn key(&self, page: &[u8], entry: usize, key: &mut Vec<u8>) {
+        key.clear();
+        key.extend_from_slice(&page[self.prefix.clone()]);
+        key.extend_from_slice(self.suffix(page, entry));
+    }
+
+    /// The entry with `key`, or else the place where it would be.
+    pub fn search(&self, page: &[u8], key: &[u8]) -> Result<usize, usize> {
+        const ENTRIES: [u8; FRAME] = {
+            let (mut entries, mut at) = ([0; FRAME], 0);
+            while at < FRAME {
+                entries[at] = at as u8;
+                at += 1;
+            }
+            entries
+        };
+        let prefix = &page[self.prefix.clone()];
+        match key.strip_prefix(prefix) {
+            Some(suffix) => {
+                ENTRIES[..self.entries].binary_search_by(|&entry| self.suffix(page, entry.into()).cmp(suffix))
+            }
+            None => Err(if key < prefix { 0 } else { self.entries }),
+        }
+    }
+
+    #[inline]
+    fn column(&self, column: HeadColumn, entry: usize) -> i64 {
+        self.heads[column as usize][entry % FRAME]
+    }
+
+    #[inline]
+    pub fn head(&mut self, page: &[u8], entry: usize) -> Option<Head> {
+        if self.stage < Stage::Heads {
+            self.open_heads(page)?;
+        }
+        let span = *self.traits.spans.get(self.column(HeadColumn::Traits, entry) as usize)?;
+        let stored = self.traits.bytes(page).get(tag::span_range(span))?;
+        let traits = match &self.last_traits {
+            Some((last, traits)) if crate::codec::same_bytes(last, stored) => traits,
+            _ => {
+                &self
+                    .last_traits
+                    .insert((stored.to_vec(), Arc::new(Traits::decode(&mut Reader::new(stored))?)))
+                    .1
+            }
+        }
+        .clone();
+        let column = |column| self.column(column, entry) as u64;
+        let seq = column(HeadColumn::Seq);
+        let meta = Meta {
+            cas: Cas(column(HeadColumn::CasLessSeq).wrapping_add(seq)),
+            rev: column(HeadColumn::Rev),
+            seq,
+            size: column(HeadColumn::Size) as u32,
+            expiry: column(HeadColumn::Expiry) as u32,
+            traits,
+        };
+        let form = Form::ALL[column(HeadColumn::Form) as usize % Form::ALL.len()];
+        Some(Head { meta, form, base: Cas(column(HeadColumn::Base)) })
+    }
+
+    /// Whether every element has a time, and none is earlier than the one before. Call `head` first.
+    #[inline]
+    pub fn in_time_order(&self, entry: usize) -> bool {
+        self.column(HeadColumn::Form, entry) & IN_TIME_ORDER != 0
+    }
+
+    /// Call `head` first.
+    pub fn elements(&self, entry: usize) -> usize {
+        self.column(HeadColumn::Elements, entry) as u32 as usize
+    }
+
+    /// Gives `sink` the entry's rows. Call `head` first.
+    #[inline]
+    pub fn visit(
+        &mut self,
+        page: &[u8],
+        entry: usize,
+        schema: &Schema,
+        sink: &mut impl RowSink,
+    ) -> Option<()> {
+        if self.stage < Stage::Rows {
+            self.open_rows(page, schema)?;
+        }
+        let texts = self.texts.bytes(page);
+        sink.envelope(self.envelopes.row(entry, schema, texts)?);
+        let (mut row, end) = (*self.first_rows.get(entry)?, *self.first_rows.get(entry + 1)?);
+        while row < end {
+            let holds_row =
+                |frame: &FramePlace| (frame.first_row..frame.first_row + frame.rows).contains(&row);
+            let frame = match self.open_frame.map(|index| self.frames[index]).filter(holds_row) {
+                Some(frame) => frame,
+                None => {
+                    let index = self.frames.partition_point(|frame| frame.first_row + frame.rows <= row);
+                    let frame = *self.frames.get(index)?;
+                    let wanted = frame.rows.min(self.first_rows.last()? - frame.first_row);
+                    let reader = Reader { source: page, at: self.next + frame.start };
+                    self.open_frame = None;
+                    self.elements.open(reader, frame.rows, wanted, schema, &self.texts.spans)?;
+                    self.open_frame = Some(index);
+                    frame
+                }
+            };
+            let frame_end = end.min(frame.first_row + frame.rows);
+            for row in row..frame_end {
+                sink.element(self.elements.row(row - frame.first_row, schema, texts)?);
+            }
+            row = frame_end;
+        }
+        Some(())
+    }
+
+    fn open_heads(&mut self, page: &[u8]) -> Option<()> {
+        let mut reader = Reader { source: page, at: self.next };
+        self.heads
+            .iter_mut()
+            .try_for_each(|column| ints::decode(&mut reader, self.entries, self.wanted, column))?;
+        self.traits.open(&mut reader)?;
+        (self.next, self.stage) = (reader.at, Stage::Heads);
+        Some(())
+    }
+
+    fn open_rows(&mut self, page: &[u8], schema: &Schema) -> Option<()> {
+        let mut reader = Reader { source: page, at: self.next };
+        self.texts.open(&mut reader)?;
+        let envelopes_len = reader.count()?;
+        self.envelopes.open(reader.clone(), self.entries, self.wanted, schema, &self.texts.spans)?;
+        reader.bytes(envelopes_len)?;
+
+        self.first_rows.clear();
+        self.first_rows.push(0);
+        let mut first_row = 0;
+        for entry in 0..self.wanted {
+            first_row += self.elements(entry);
+            self.first_rows.push(first_row);
+        }
+        self.frames.clear();
+        let (mut first_row, mut start) = (0, 0);
+        for _ in 0..reader.count()? {
+            let rows = usize::from(reader.byte().filter(|&rows| (1..=FRAME).contains(&rows.into()))?);
+            self.frames.push(FramePlace { first_row, rows, start });
+            (first_row, start) = (first_row + rows, start + reader.count()?);
+        }
+        (self.next, self.stage, self.open_frame) = (reader.at, Stage::Rows, None);
+        Some(())
+    }
+}

@@ -1,0 +1,151 @@
+//! An open segment: finds a key's page, and checks each part the first time that it is used.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::schema::Schema;
+use super::{INDEX_ENTRY_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
+use crate::codec::{HEADER_LEN, Reader, word_at};
+use crate::{Error, Result};
+
+pub(crate) struct Segment {
+    pub info: SegmentInfo,
+    path: Arc<PathBuf>,
+    /// Its part of the file, or why that is not to be had.
+    bytes: Result<Bytes, String>,
+    file_len: u64,
+    footer: OnceLock<Option<Footer>>,
+}
+
+pub(super) struct Footer {
+    index_start: usize,
+    separators_start: usize,
+    bloom: Range<usize>,
+    pub schema: Schema,
+    /// For each page, 0 until its checksum has passed, and then a count of visits for the cache.
+    visits: Box<[AtomicU8]>,
+}
+
+/// A segment whose footer has been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Opened<'a> {
+    segment: &'a Segment,
+    pub bytes: &'a [u8],
+    pub footer: &'a Footer,
+}
+
+impl Segment {
+    /// `file` is the whole of the file that `info` names, or why it cannot be read.
+    pub fn new(info: SegmentInfo, path: Arc<PathBuf>, file: &Result<Bytes, String>) -> Self {
+        let bytes = file.as_ref().map_err(String::clone).and_then(|file| {
+            let end = info.offset.checked_add(info.len).filter(|&end| end <= file.len() as u64);
+            let end = end.ok_or("it is shorter than the manifest says")?;
+            Ok(file.slice(info.offset as usize..end as usize))
+        });
+        let file_len = file.as_ref().map_or(0, |file| file.len() as u64);
+        Self { info, path, bytes, file_len, footer: OnceLock::new() }
+    }
+
+    /// Whether its file holds nothing else, live or dead.
+    pub fn has_own_file(&self) -> bool {
+        self.file_len == self.info.len + HEADER_LEN as u64
+    }
+
+    /// False only if the segment certainly has no version of the key.
+    #[inline]
+    pub fn may_hold(&self, hash: KeyHash) -> Result<bool> {
+        let opened = self.open()?;
+        Ok(hash.may_be_in(&opened.bytes[opened.footer.bloom.clone()]))
+    }
+
+    #[cold]
+    pub fn damage(&self, detail: impl Into<String>) -> Error {
+        Error::damaged(&self.path, detail)
+    }
+
+    #[inline]
+    pub(super) fn open(&self) -> Result<Opened<'_>> {
+        let bytes = self.bytes.as_ref().map_err(|detail| self.damage(detail))?;
+        let footer = self.footer.get_or_init(|| Footer::read(bytes)).as_ref();
+        Ok(Opened {
+            segment: self,
+            bytes,
+            footer: footer.ok_or_else(|| self.damage("an index fails its checksum"))?,
+        })
+    }
+}
+
+impl Footer {
+    fn read(bytes: &[u8]) -> Option<Self> {
+        let trailer = bytes.len().checked_sub(TRAILER_LEN)?;
+        let mut reader = Reader { source: bytes, at: trailer };
+        let mut len = || usize::try_from(reader.u64()?).ok().filter(|&len| len <= trailer);
+        let (index_start, pages, separators_len, bloom_len, schema_len) =
+            (len()?, len()?, len()?, len()?, len()?);
+        let separators_start = index_start + pages * INDEX_ENTRY_LEN;
+        let bloom = separators_start + separators_len..separators_start + separators_len + bloom_len;
+        let checksum = crc32fast::hash(&bytes[index_start..reader.at]);
+        if pages == 0 || bloom.end + schema_len != trailer || reader.u32()? != checksum {
+            return None;
+        }
+        let schema = Schema::decode(&bytes[bloom.end..trailer])?;
+        let visits = (0..pages).map(|_| AtomicU8::new(0)).collect();
+        Some(Self { index_start, separators_start, bloom, schema, visits })
+    }
+}
+
+impl Opened<'_> {
+    pub fn pages(self) -> usize {
+        self.footer.visits.len()
+    }
+
+    /// One of the index's two lists of ends, as the range that belongs to `page`.
+    #[inline]
+    fn span(self, list: usize, page: usize) -> Range<usize> {
+        let end_of =
+            |page| word_at(self.bytes, self.footer.index_start + page * INDEX_ENTRY_LEN + 8 * list) as usize;
+        page.checked_sub(1).map_or(0, end_of)..end_of(page)
+    }
+
+    /// The page that has `key`, if any does.
+    pub fn page_for(self, key: &[u8]) -> usize {
+        let separators = &self.bytes[self.footer.separators_start..];
+        let (mut page, mut candidates) = (0, self.pages());
+        while candidates > 1 {
+            let half = candidates / 2;
+            let before = separators.get(self.span(1, page + half - 1)).unwrap_or_default();
+            page = std::hint::select_unpredictable(before <= key, page + half, page);
+            candidates -= half;
+        }
+        page
+    }
+
+    /// Where a page is, once its checksum has passed.
+    #[inline]
+    pub fn page(self, page: usize) -> Result<Range<usize>> {
+        let span = self.span(0, page);
+        let visits = &self.footer.visits[page];
+        if visits.load(Ordering::Relaxed) == 0 {
+            let stored = self.bytes.get(span.clone()).and_then(<[u8]>::split_first_chunk);
+            if stored.is_none_or(|(checksum, rest)| u32::from_le_bytes(*checksum) != crc32fast::hash(rest)) {
+                let offset = self.segment.info.offset.saturating_add(span.start as u64);
+                return Err(self.segment.damage(format!("the page at byte {offset} fails its checksum")));
+            }
+            visits.store(1, Ordering::Relaxed);
+        }
+        Ok(span)
+    }
+
+    /// Counts a visit to a checked page. Returns true, and counts anew, at every `period`th.
+    #[inline]
+    pub fn count_visit(self, page: usize, period: u8) -> bool {
+        let visits = &self.footer.visits[page];
+        let count = visits.load(Ordering::Relaxed);
+        visits.store(if count >= period { 1 } else { count + 1 }, Ordering::Relaxed);
+        count >= period
+    }
+}

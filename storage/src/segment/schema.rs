@@ -1,0 +1,72 @@
+//! A segment's inferred schema: its shapes, and the column that each of their slots belongs to.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::codec::{Reader, put_sized};
+use crate::row::{Field, Shape, ShapeTable};
+
+/// Past this, rows of new shapes are kept as text: documents whose keys are data gain nothing from shapes.
+const MAX_MEMORY: usize = 2 << 20;
+/// More than any writer stores, since a template counts towards `MAX_MEMORY`.
+const MAX_STORED: usize = 2 * MAX_MEMORY;
+
+pub(super) struct Schema {
+    table: ShapeTable,
+    /// For each shape, the column of each slot. Shapes share the column for a place that both have.
+    columns: Vec<Box<[u32]>>,
+    places: HashMap<Field, u32>,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        let mut schema =
+            Self { table: ShapeTable::default(), columns: Vec::new(), places: HashMap::default() };
+        schema.add(Shape::unsplit().clone());
+        schema
+    }
+}
+
+impl Schema {
+    /// The number of a shape, which is added unless the schema is full.
+    #[inline]
+    pub fn number(&mut self, shape: &Arc<Shape>) -> Option<usize> {
+        self.table.find(shape).or_else(|| (self.table.memory() < MAX_MEMORY).then(|| self.add(shape.clone())))
+    }
+
+    #[inline]
+    pub fn shape(&self, number: usize) -> Option<(&Arc<Shape>, &[u32])> {
+        Some((self.table.shapes().get(number)?, &self.columns[number]))
+    }
+
+    pub fn column_count(&self) -> usize {
+        self.places.len()
+    }
+
+    fn add(&mut self, shape: Arc<Shape>) -> usize {
+        let columns = shape.fields.iter().map(|&field| {
+            let next = self.places.len() as u32;
+            *self.places.entry(field).or_insert(next)
+        });
+        self.columns.push(columns.collect());
+        self.table.add(shape)
+    }
+
+    pub fn encode(&self) -> std::io::Result<Vec<u8>> {
+        let mut templates = Vec::new();
+        self.table.shapes()[1..].iter().for_each(|shape| put_sized(&mut templates, shape.template()));
+        zstd::bulk::compress(&templates, 1)
+    }
+
+    pub fn decode(stored: &[u8]) -> Option<Self> {
+        let len = zstd::zstd_safe::get_frame_content_size(stored).ok()??;
+        let templates = zstd::bulk::decompress(stored, (len as usize).min(MAX_STORED)).ok()?;
+        let mut reader = Reader::new(&templates);
+        let mut schema = Self::default();
+        while !reader.is_done() {
+            schema.add(Arc::new(Shape::new(reader.sized()?)));
+        }
+        Some(schema)
+    }
+}

@@ -1,0 +1,111 @@
+//! Reading the store as it was at one moment: single items, and ranges.
+
+use bytes::Bytes;
+
+use crate::engine::{Versions, View};
+use crate::items::check_key;
+use crate::{Collection, Error, Item, KeyRange, Meta, Result, Store};
+
+/// The store at one moment. It keeps the memory and files of that moment, so do not hold it for long.
+#[derive(Clone)]
+pub struct Snapshot {
+    store: Store,
+    pub(crate) view: View,
+}
+
+impl Snapshot {
+    pub(crate) fn new(store: &Store, view: View) -> Self {
+        Self { store: store.clone(), view }
+    }
+
+    /// The sequence number of the last change that it includes.
+    pub fn seq(&self) -> u64 {
+        self.view.seq()
+    }
+
+    /// The item with this key, or [`Error::NotFound`].
+    pub fn get(&self, collection: &Collection, key: impl AsRef<[u8]>) -> Result<Item> {
+        self.view.live_item(collection.id_in(&self.store)?, key.as_ref())
+    }
+
+    /// The items in a range, in key order.
+    pub fn scan(&self, collection: &Collection, range: KeyRange) -> Result<Items> {
+        self.view.clone().versions(collection.id_in(&self.store)?, range).map(Items)
+    }
+
+    /// The keys in a range, in order. No value is read.
+    pub fn keys(&self, collection: &Collection, range: KeyRange) -> Result<Keys> {
+        self.view.clone().versions(collection.id_in(&self.store)?, range).map(Keys)
+    }
+}
+
+impl View {
+    #[inline]
+    pub fn live_item(&self, collection: crate::CollectionId, key: &[u8]) -> Result<Item> {
+        check_key(self.catalog(), collection, key)?;
+        self.item(collection, key)?.filter(|item| item.meta.is_live(self.now())).ok_or(Error::NotFound)
+    }
+}
+
+/// The live items of a range.
+pub struct Items(Versions);
+
+impl Items {
+    pub(crate) fn new(versions: Versions) -> Self {
+        Self(versions)
+    }
+
+    #[inline]
+    fn next_item(&mut self) -> Result<Option<Item>> {
+        while self.0.advance()? {
+            let item = self.0.item()?;
+            if item.meta.is_live(self.0.view().now()) {
+                return Ok(Some(item));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Items {
+    type Item = Result<Item>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_item().transpose()
+    }
+}
+
+/// The keys of a range's live items.
+pub struct Keys(Versions);
+
+impl Keys {
+    pub(crate) fn new(versions: Versions) -> Self {
+        Self(versions)
+    }
+
+    /// The next key, without the copy that the iterator makes.
+    #[inline]
+    pub fn next_key(&mut self) -> Result<Option<&[u8]>> {
+        Ok(self.next_meta()?.map(|_| self.0.key()))
+    }
+
+    #[inline]
+    fn next_meta(&mut self) -> Result<Option<Meta>> {
+        while self.0.advance()? {
+            let meta = self.0.meta()?;
+            if meta.is_live(self.0.view().now()) {
+                return Ok(Some(meta));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Keys {
+    type Item = Result<Bytes>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_key().map(|key| key.map(Bytes::copy_from_slice)).transpose()
+    }
+}

@@ -1,0 +1,190 @@
+//! The handle to an open store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use crate::catalog::{BucketSettings, Catalog, CollectionId, CollectionSettings, Keyspace};
+use crate::derived::Derivations;
+use crate::engine::{Engine, Writer};
+use crate::items::Locks;
+use crate::{Collection, Commit, Durability, Error, Options, Result, Snapshot};
+
+/// An open store. Clones are cheap and share it; it closes when the last clone or [`Collection`] goes.
+#[derive(Clone)]
+pub struct Store(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub engine: Arc<Engine>,
+    pub derivations: Derivations,
+    locks: Locks,
+    temporary: Option<TempDir>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // Whoever wants to hear of a failure calls `close`.
+        let _ = self.engine.close(self.temporary.is_none());
+    }
+}
+
+impl Store {
+    /// Opens the store in a folder, creating it if the folder is missing or empty.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(dir, Options::default())
+    }
+
+    /// [`Self::open`] with options.
+    pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
+        Ok(Self::new(Engine::open(dir.as_ref(), options)?, None))
+    }
+
+    /// An empty store in a temporary folder. It never syncs, and is removed when it closes.
+    pub fn temp() -> Result<Self> {
+        Self::temp_with(Options::default())
+    }
+
+    /// [`Self::temp`] with options, of which the durability is ignored.
+    pub fn temp_with(options: Options) -> Result<Self> {
+        let dir = TempDir::with_prefix("settee-").map_err(Error::io(&std::env::temp_dir()))?;
+        let engine =
+            Engine::open(dir.path(), Options { create: true, durability: Durability::Never, ..options })?;
+        Ok(Self::new(engine, Some(dir)))
+    }
+
+    fn new(engine: Arc<Engine>, temporary: Option<TempDir>) -> Self {
+        Self(Arc::new(Shared {
+            engine,
+            derivations: Derivations::default(),
+            locks: Locks::default(),
+            temporary,
+        }))
+    }
+
+    /// The store's folder.
+    pub fn dir(&self) -> &Path {
+        &self.engine().folder.dir
+    }
+
+    /// The time by the store's clock, in nanoseconds since 1970.
+    pub fn now(&self) -> u64 {
+        self.engine().now()
+    }
+
+    /// The buckets, scopes and collections as they are now.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.engine().view().catalog().clone()
+    }
+
+    /// The collection named `bucket.scope.collection`.
+    pub fn collection(&self, name: &str) -> Result<Collection> {
+        Ok(self.handle(self.catalog().find(&name.parse()?)?.id))
+    }
+
+    /// The collection named `bucket.scope.collection`, creating whichever of the three are missing.
+    pub fn ensure_collection(&self, name: &str) -> Result<Collection> {
+        self.ensure_collection_with(name, CollectionSettings::default())
+    }
+
+    /// [`Self::ensure_collection`], with the settings for a new collection.
+    pub fn ensure_collection_with(&self, name: &str, settings: CollectionSettings) -> Result<Collection> {
+        self.collection(name).or_else(|_| {
+            let name = name.parse()?;
+            Ok(self.handle(self.change_catalog(|catalog| catalog.ensure_collection(&name, settings))?))
+        })
+    }
+
+    /// Creates a bucket, with its default scope and collection.
+    pub fn create_bucket(&self, name: &str, settings: BucketSettings) -> Result<()> {
+        self.change_catalog(|catalog| catalog.create_bucket(name, settings))
+    }
+
+    /// Changes a bucket's settings.
+    pub fn set_bucket(&self, name: &str, settings: BucketSettings) -> Result<()> {
+        self.change_catalog(|catalog| catalog.set_bucket(name, settings))
+    }
+
+    /// Removes a bucket and everything in it.
+    pub fn drop_bucket(&self, name: &str) -> Result<()> {
+        self.change_catalog(|catalog| catalog.drop_bucket(name))
+    }
+
+    /// Creates a scope in a bucket that exists.
+    pub fn create_scope(&self, bucket: &str, scope: &str) -> Result<()> {
+        self.change_catalog(|catalog| catalog.create_scope(bucket, scope))
+    }
+
+    /// Removes a scope and everything in it.
+    pub fn drop_scope(&self, bucket: &str, scope: &str) -> Result<()> {
+        self.change_catalog(|catalog| catalog.drop_scope(bucket, scope))
+    }
+
+    /// Creates the collection `bucket.scope.collection` in a scope that exists.
+    pub fn create_collection(&self, name: &str, settings: CollectionSettings) -> Result<Collection> {
+        let name: Keyspace = name.parse()?;
+        Ok(self.handle(self.change_catalog(|catalog| catalog.create_collection(&name, settings))?))
+    }
+
+    /// Removes the collection `bucket.scope.collection` and its items.
+    pub fn drop_collection(&self, name: &str) -> Result<()> {
+        let name: Keyspace = name.parse()?;
+        self.change_catalog(|catalog| catalog.drop_collection(&name))
+    }
+
+    /// The whole store as it is now. Later writes do not show in it.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.refresh(|_| true)?;
+        Ok(Snapshot::new(self, self.engine().view()))
+    }
+
+    /// Makes every write so far survive a power cut, unless the durability is [`Durability::Never`].
+    pub fn sync(&self) -> Result<()> {
+        self.engine().sync()
+    }
+
+    /// Seals every write so far into segments, which also makes it durable.
+    pub fn flush(&self) -> Result<()> {
+        self.refresh(|_| true)?;
+        self.engine().flush()
+    }
+
+    /// Flushes, and then merges each partition into one segment, dropping expired values and old tombstones.
+    pub fn compact(&self) -> Result<()> {
+        self.refresh(|_| true)?;
+        self.engine().compact()
+    }
+
+    /// Makes every write durable and frees the folder. Other handles can then no longer write.
+    pub fn close(&self) -> Result<()> {
+        self.engine().close(self.0.temporary.is_none())
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+
+    #[inline]
+    pub(crate) fn locks(&self) -> &Locks {
+        &self.0.locks
+    }
+
+    #[inline]
+    pub(crate) fn write_to<T>(
+        &self,
+        collections: &[CollectionId],
+        f: impl FnOnce(&mut Writer) -> Result<T>,
+    ) -> Result<T> {
+        self.refresh(|id| collections.contains(&id))?;
+        self.engine().write(Commit::Durable, f)
+    }
+
+    pub(crate) fn handle(&self, id: CollectionId) -> Collection {
+        Collection::new(self.clone(), id)
+    }
+
+    fn change_catalog<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
+        self.engine().change_catalog(|catalog, _| change(catalog))
+    }
+}

@@ -1,0 +1,174 @@
+//! One stored version of an item, and how versions in several layers add up to its value.
+
+use bytes::{Bytes, BytesMut};
+
+use crate::codec::Reader;
+use crate::delta::Delta;
+use crate::row::{Printer, Row};
+use crate::{Cas, Item, Meta};
+
+/// How a version holds its value. Every form has an *envelope* row; two also have *element* rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// The envelope is the value.
+    Whole,
+    /// The envelope is the value with one array emptied; the elements go at the traits' `array_end`.
+    Array,
+    /// The elements are appended to the base version's array. The envelope is empty.
+    Fragment,
+    /// The envelope is a [`Delta`] against the base version.
+    Patch,
+}
+
+impl Form {
+    /// A form's code is its position here.
+    pub const ALL: [Self; 4] = [Self::Whole, Self::Array, Self::Fragment, Self::Patch];
+
+    #[inline]
+    pub fn needs_base(self) -> bool {
+        matches!(self, Self::Fragment | Self::Patch)
+    }
+}
+
+/// A version's metadata and form.
+#[derive(Clone, Debug)]
+pub(crate) struct Head {
+    pub meta: Meta,
+    pub form: Form,
+    /// The CAS of the version that this one changes, if its form needs one; otherwise 0.
+    pub base: Cas,
+}
+
+/// Takes a version's rows: the envelope, and then each element.
+pub(crate) trait RowSink {
+    fn envelope(&mut self, row: Row<'_>);
+    fn element(&mut self, row: Row<'_>);
+}
+
+/// Prints a version's rows as text.
+#[derive(Default)]
+pub(crate) struct TextSink {
+    printer: Printer,
+    tail_len: usize,
+    tail: Vec<u8>,
+    comma: bool,
+    bounds: Vec<u8>,
+    /// Printed items are cut from this, so that a scan allocates once for many of them.
+    spare: BytesMut,
+}
+
+impl TextSink {
+    /// A buffer that grew for a large value is not worth keeping.
+    const KEPT_CAPACITY: usize = 1 << 20;
+
+    /// Prints the rows that `visit` gives: the value, a fragment's text or an encoded delta.
+    #[inline]
+    pub fn print(
+        &mut self,
+        form: Form,
+        tail: usize,
+        visit: impl FnOnce(&mut Self) -> Option<()>,
+    ) -> Option<&[u8]> {
+        self.printer.clear();
+        self.bounds.clear();
+        self.tail_len = if form == Form::Array { tail } else { 0 };
+        self.comma = form == Form::Fragment;
+        visit(self)?;
+        self.printer.push(&self.tail);
+        Some(self.printer.text())
+    }
+
+    /// The value just printed, as an item. With `spare`, room is made for that many bytes of later items.
+    #[inline]
+    pub fn item(&mut self, key: &[u8], meta: Meta, in_time_order: bool, spare: usize) -> Item {
+        let bounds = if in_time_order { &self.bounds[..] } else { &[] };
+        let len = key.len() + self.printer.len() + bounds.len();
+        if self.spare.capacity() < len {
+            self.spare = BytesMut::with_capacity(len.max(spare));
+        }
+        let mut cut = |bytes: &[u8]| {
+            self.spare.extend_from_slice(bytes);
+            self.spare.split().freeze()
+        };
+        let (key, value) = (cut(key), cut(self.printer.text()));
+        let element_bounds = if bounds.is_empty() { Bytes::new() } else { cut(bounds) };
+        Item { key, value, meta, element_bounds }
+    }
+
+    pub fn reserve(&mut self, len: usize) {
+        self.printer.reserve(len);
+    }
+
+    /// The text just printed.
+    pub fn into_text(self) -> Bytes {
+        self.printer.into_text().into()
+    }
+
+    /// Lets go of memory that should not outlive the call in hand.
+    pub fn release(&mut self) {
+        self.spare = BytesMut::new();
+        if self.printer.capacity() > Self::KEPT_CAPACITY {
+            *self = Self::default();
+        }
+    }
+
+    #[inline]
+    fn mark_bound(&mut self) {
+        self.bounds.extend_from_slice(&(self.printer.len() as u32).to_le_bytes());
+    }
+}
+
+impl RowSink for TextSink {
+    #[inline]
+    fn envelope(&mut self, row: Row<'_>) {
+        self.printer.row(row);
+        self.printer.split_tail(self.tail_len, &mut self.tail);
+        self.mark_bound();
+    }
+
+    #[inline]
+    fn element(&mut self, row: Row<'_>) {
+        if std::mem::replace(&mut self.comma, true) {
+            self.printer.push(b",");
+        }
+        self.printer.row(row);
+        self.mark_bound();
+    }
+}
+
+/// Gathers an item's versions, newest first, until one of them is a whole value.
+#[derive(Default)]
+pub(crate) struct Assembly {
+    deltas: Vec<Delta>,
+    /// The version that the deltas so far apply to.
+    wanted: Option<Cas>,
+}
+
+impl Assembly {
+    /// Takes a fragment or a patch as [`TextSink::print`] gave it; `None` if it is not the one wanted.
+    pub fn add_change(&mut self, head: &Head, text: &[u8]) -> Option<()> {
+        self.expect(&head.meta)?;
+        self.wanted = Some(head.base);
+        self.deltas.push(match head.form {
+            Form::Fragment => Delta::before_tail(head.meta.size as usize, head.meta.traits.tail(), text)?,
+            _ => Delta::decode(&mut Reader::new(text))?,
+        });
+        Some(())
+    }
+
+    /// The newest value, given the whole version under the changes.
+    pub fn finish(self, base: &Meta, value: &[u8]) -> Option<Vec<u8>> {
+        self.expect(base)?;
+        self.into_delta()?.apply(value)
+    }
+
+    /// The changes as one.
+    pub fn into_delta(mut self) -> Option<Delta> {
+        self.deltas.reverse();
+        Delta::chain(&mut self.deltas)
+    }
+
+    fn expect(&self, meta: &Meta) -> Option<()> {
+        self.wanted.is_none_or(|wanted| wanted == meta.cas).then_some(())
+    }
+}
