@@ -3,7 +3,6 @@
 use super::slot::Slot;
 use super::write::{Delta, End};
 use super::{CounterOptions, MutateOptions, Mutation, StoreSemantics, WriteOptions};
-use crate::catalog::CollectionId;
 use crate::engine::Writer;
 use crate::{Cas, Collection, Error, Expiry, MutateSpec, Removal, Result, Store};
 
@@ -46,12 +45,9 @@ impl Store {
     /// Makes all of a batch's writes, and returns the version that each made. If one is refused, none
     /// is made, and [`Error::InBatch`] says which.
     pub fn apply(&self, batch: &Batch) -> Result<Vec<Mutation>> {
-        let collections = batch.operations.iter().map(|operation| &operation.collection);
-        if !collections.clone().all(|collection| std::ptr::eq(collection.locks(), self.locks())) {
-            return Err(Error::InvalidArgument("the batch names a collection of another store"));
-        }
-        let mut ids: Vec<CollectionId> = collections.map(Collection::id).collect();
-        ids.sort_unstable_by_key(|id| id.0);
+        let ids = batch.operations.iter().map(|operation| operation.collection.id_in(self));
+        let mut ids = ids.collect::<Result<Vec<_>>>()?;
+        ids.sort_unstable();
         ids.dedup();
         self.write_to(&ids, |writer| {
             let run = |(index, operation): (usize, &Operation)| {
