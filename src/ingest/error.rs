@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::formats::{FormatError, OptionError};
+use crate::series::SeriesError;
 
 /// Why an ingest stopped. A bad row is no error: the [`Summary`](super::Summary) counts it.
 #[derive(Debug, thiserror::Error)]
@@ -33,7 +34,7 @@ pub enum IngestError {
     },
     /// The store refused a write.
     #[error(transparent)]
-    Store(#[from] crate::Error),
+    Store(#[from] SeriesError),
 }
 
 impl IngestError {

@@ -18,18 +18,30 @@ use self::inputs::{ByteCount, Origin};
 use self::pipeline::Pipeline;
 use self::rejects::Rejects;
 pub use self::summary::{InputSummary, Reject, Summary, TextAmongNumbers};
+use crate::Commit;
 pub use crate::formats::{DecimalMark, Description, Device, Format, IngestOptions, ZoneUsed};
 use crate::formats::{Layout, Settings, Text, examine};
-use crate::series::Prepared;
+use crate::series::{Prepared, Series, SeriesError};
 
-/// Where readings go: usually a `Series`.
+/// Where readings go: usually a [`Series`].
 pub trait Destination: Sync {
     /// Stores a batch and returns how many of its readings were stored already. A batch that
     /// `is_live` comes from a stream, and must be durable when this returns.
-    fn append(&self, batch: &Prepared, is_live: bool) -> crate::Result<u64>;
+    fn append(&self, batch: &Prepared, is_live: bool) -> Result<u64, SeriesError>;
 
     /// Makes every batch durable.
-    fn finish(&self) -> crate::Result<()>;
+    fn finish(&self) -> Result<(), SeriesError>;
+}
+
+impl Destination for Series {
+    fn append(&self, batch: &Prepared, is_live: bool) -> Result<u64, SeriesError> {
+        let commit = if is_live { Commit::Durable } else { Commit::Deferred };
+        Ok(self.append_prepared(batch, commit)?.duplicates)
+    }
+
+    fn finish(&self) -> Result<(), SeriesError> {
+        Series::finish(self)
+    }
 }
 
 /// A file or stream that has been examined.

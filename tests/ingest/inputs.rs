@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use settee::formats::MAX_RECORD_BYTES;
 use settee::ingest::{Destination, IngestError, Plan};
-use settee::series::Prepared;
+use settee::series::{Prepared, SeriesError};
 
 use crate::support::*;
 
@@ -93,10 +93,10 @@ fn folders_are_read_in_order_without_hidden_files_or_the_store() {
 fn progress_reaches_the_total_and_a_store_error_stops_the_workers() {
     struct Closed;
     impl Destination for Closed {
-        fn append(&self, _: &Prepared, _: bool) -> settee::Result<u64> {
-            Err(settee::Error::Closed)
+        fn append(&self, _: &Prepared, _: bool) -> Result<u64, SeriesError> {
+            Err(settee::Error::Closed.into())
         }
-        fn finish(&self) -> settee::Result<()> {
+        fn finish(&self) -> Result<(), SeriesError> {
             Ok(())
         }
     }

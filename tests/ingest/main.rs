@@ -5,6 +5,7 @@ mod inputs;
 mod json;
 mod line_protocol;
 mod properties;
+mod series;
 mod streams;
 mod support;
 mod times;

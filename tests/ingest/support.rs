@@ -6,20 +6,20 @@ use std::path::Path;
 use parking_lot::Mutex;
 use serde_json::Value;
 use settee::ingest::{Description, Destination, IngestError, IngestOptions, Input, Plan, Summary};
-use settee::series::Prepared;
+use settee::series::{Prepared, SeriesError};
 
 /// Keeps each reading's device and text.
 #[derive(Default)]
 pub struct Memory(pub Mutex<Vec<(String, String)>>);
 
 impl Destination for Memory {
-    fn append(&self, batch: &Prepared, _is_live: bool) -> settee::Result<u64> {
+    fn append(&self, batch: &Prepared, _is_live: bool) -> Result<u64, SeriesError> {
         let text = |json: &[u8]| String::from_utf8(json.to_vec()).unwrap();
         self.0.lock().extend(batch.readings().map(|(device, _, json)| (device.to_owned(), text(json))));
         Ok(0)
     }
 
-    fn finish(&self) -> settee::Result<()> {
+    fn finish(&self) -> Result<(), SeriesError> {
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr2_iter, memchr3, memrchr, memrchr_iter};
 
+/// Bounds the scan. The store's own limit on a reading is lower.
 const MAX_DEPTH: usize = 128;
 
 /// A record, or text that cannot be one.
@@ -89,12 +90,6 @@ pub(super) fn end_of_string(text: &[u8], mut at: usize) -> Result<usize, bool> {
             _ => return Err(true),
         }
     }
-}
-
-/// Whether `object` has enough brackets to need a check of its depth.
-#[inline]
-pub(super) fn may_be_too_deep(object: &[u8]) -> bool {
-    object.len() > 2 * MAX_DEPTH && memchr2_iter(b'{', b'[', object).nth(MAX_DEPTH).is_some()
 }
 
 /// The offset after the object or array that starts at `start`.

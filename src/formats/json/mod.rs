@@ -6,7 +6,7 @@ mod stamp;
 
 use memchr::memchr;
 
-use self::frame::{Framing, may_be_too_deep};
+use self::frame::Framing;
 use self::members::{descend, for_each_member, minify, scalar_text};
 pub use self::stamp::with_utc_ts;
 use self::stamp::{OwnTs, not_an_object, syntax_error};
@@ -182,7 +182,7 @@ impl Records {
         rows: &mut impl Rows,
     ) -> Result<(), BadRow> {
         match &self.verbatim_path {
-            Some(path) if !may_be_too_deep(object) && rows.verbatim(path, object) => Ok(()),
+            Some(path) if rows.verbatim(path, object) => Ok(()),
             _ => self.convert(object, offset, scratch, rows),
         }
     }
