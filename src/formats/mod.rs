@@ -30,6 +30,7 @@ pub(crate) use syntax::Layout;
 pub use syntax::{Description, Format, ZoneUsed};
 pub use text::Reader;
 pub(crate) use text::Text;
+pub use time::TypedTimes;
 pub(crate) use time::{TimeReader, Utc};
 
 /// The longest row or JSON record that is read.

@@ -40,6 +40,12 @@ pub struct CollectionStats {
 }
 
 impl Store {
+    /// The bytes of all segments and of the log. Unlike [`Self::stats`], this reads nothing.
+    pub fn disk_bytes(&self) -> u64 {
+        let view = self.engine().view();
+        view.segments().map(|segment| segment.len).sum::<u64>() + view.log_bytes()
+    }
+
     /// Counts what the store holds. This reads every item's metadata, but no value.
     pub fn stats(&self) -> Result<Stats> {
         let view = self.snapshot()?.view;

@@ -3,6 +3,7 @@
 mod folds;
 mod instant;
 mod order;
+mod typed;
 mod written;
 mod zone;
 
@@ -14,6 +15,7 @@ pub(crate) use self::folds::{FoldSurvey, Folds};
 pub(crate) use self::instant::Utc;
 use self::instant::{Count, Instant};
 pub(crate) use self::order::OrderSurvey;
+pub use self::typed::TypedTimes;
 use self::written::{DateOrder, Dates, Day, Written};
 pub(crate) use self::zone::Zone;
 use super::error::{BadRow, quoted};

@@ -1,0 +1,80 @@
+//! The commands, and the options that they share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use settee::Durability;
+
+use super::ingest::Ingest;
+use super::read::Read;
+use super::values::{self, Scope};
+
+/// A time-series store with Couchbase's item semantics
+#[derive(Parser)]
+#[command(
+    name = "settee",
+    version,
+    max_term_width = 110,
+    after_help = "Examples:
+  settee ingest readings.csv
+  settee read pump-1 --last 24h
+
+`settee COMMAND --help` has examples for each command.
+Exit status: 0 done, 1 failed in whole or part, 2 wrong usage."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+impl Arguments {
+    /// Parses a command line, whose first word is the program's name.
+    pub fn from_words(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let arguments = Self::try_parse_from(words)?;
+        // Clap sees no conflict between an option before the command and one after it.
+        if arguments.global.json && arguments.global.csv {
+            return Err(Self::command().error(ErrorKind::ArgumentConflict, "choose one of --json and --csv"));
+        }
+        Ok(arguments)
+    }
+}
+
+/// The options that are accepted before or after any command.
+#[derive(Args)]
+#[command(about = None, long_about = None, next_help_heading = "Global options")]
+pub struct Global {
+    /// The store's folder
+    #[arg(long, global = true, value_name = "DIR", env = "SETTEE_DATA", default_value = "./settee-data")]
+    pub data: PathBuf,
+    /// The scope of readings and of short collection names
+    #[arg(long, global = true, value_name = "BUCKET.SCOPE", default_value = "default._default")]
+    pub scope: Scope,
+    /// Print rows as JSON Lines, as when piped
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print rows as CSV
+    #[arg(long, global = true)]
+    pub csv: bool,
+    /// When writes are synced to disk. With an interval such as 1s, a power cut can lose that much
+    #[arg(long, global = true, value_name = "always|INTERVAL", default_value = "always")]
+    #[arg(value_parser = values::durability)]
+    pub sync: Durability,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store readings from files, folders or standard input in hourly buckets
+    Ingest(Ingest),
+    /// Print readings by device, then time
+    Read(Read),
+    /// Show what each collection holds, and its size on disk
+    #[command(after_help = "Example:\n  settee stats --json")]
+    Stats,
+    /// Merge the store's files, and free the space of replaced, deleted and expired items
+    #[command(after_help = "Example:\n  settee compact --data /var/lib/settee")]
+    Compact,
+}

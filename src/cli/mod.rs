@@ -1,0 +1,46 @@
+//! The command line: arguments and printing only.
+//!
+//! A command is a function of its arguments and a [`Context`], and touches nothing else of the
+//! process. It can therefore run in whichever process owns the store.
+
+mod arguments;
+mod context;
+mod failure;
+mod folder;
+mod ingest;
+mod progress;
+mod read;
+mod rows;
+mod text;
+mod upkeep;
+mod values;
+
+use std::io::Write;
+
+pub use arguments::Arguments;
+use arguments::Command;
+pub use context::{Context, Messages, Output, Terminal};
+pub use failure::Status;
+use failure::{Failure, Result};
+pub use folder::Folder;
+
+/// Runs a command to its end, and reports any failure.
+pub fn run(arguments: Arguments, mut context: Context) -> Status {
+    let outcome = dispatch(arguments, &mut context);
+    // The store goes first, so that a command further down a pipe finds it free.
+    let released = context.store.release().map_err(|cause| Failure::about("cannot close the store", cause));
+    let flushed = context.stdout.flush().map_err(Failure::from);
+    [outcome, released.map(|()| Status::Done), flushed.map(|()| Status::Done)]
+        .into_iter()
+        .map(|step| step.unwrap_or_else(|failure| failure.report(&context.stderr)))
+        .fold(Status::Done, Status::max)
+}
+
+fn dispatch(Arguments { global, command }: Arguments, context: &mut Context) -> Result<Status> {
+    match command {
+        Command::Ingest(command) => command.run(&global, context),
+        Command::Read(command) => command.run(&global, context),
+        Command::Stats => upkeep::stats(&global, context),
+        Command::Compact => upkeep::compact(&global, context),
+    }
+}

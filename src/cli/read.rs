@@ -1,0 +1,122 @@
+//! `settee read`.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::time::Duration;
+
+use clap::Args;
+use settee::formats::TypedTimes;
+use settee::series::SeriesError;
+use settee::{Error, Series, Timestamp};
+
+use super::arguments::Global;
+use super::rows::{self, Row};
+use super::{Context, Failure, Result, Status, values};
+
+type Times = (Bound<Timestamp>, Bound<Timestamp>);
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  settee read pump-1 --last 24h
+  settee read --site north --from 2026-12-01 --to '2026-12-01 18:00' --tz Europe/Berlin
+  settee read --csv > readings.csv")]
+pub struct Read {
+    /// The devices to read [default: all]
+    #[arg(value_name = "DEVICE")]
+    devices: Vec<String>,
+    /// Only the devices whose document in `devices` has this site
+    #[arg(long, value_name = "S")]
+    site: Option<String>,
+    /// Only this long up to now, such as 90s, 15m, 24h or 30d
+    #[arg(long, value_name = "D", value_parser = values::duration, conflicts_with_all = ["from", "to"])]
+    last: Option<Duration>,
+    /// From this time on: a date, a date and time, an epoch, now, today, yesterday or '2h ago'
+    #[arg(long, value_name = "T")]
+    from: Option<String>,
+    /// Up to this time, which is left out. A date means the start of that day
+    #[arg(long, value_name = "T")]
+    to: Option<String>,
+    /// The zone of --from and --to, if they have no offset
+    #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
+    tz: String,
+}
+
+impl Read {
+    pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
+        let times = self.times(Timestamp::now())?;
+        let series = match Series::existing(&*context.store.open()?, global.scope.as_str()) {
+            Err(SeriesError::Store(
+                Error::BucketNotFound(_) | Error::ScopeNotFound(_) | Error::CollectionNotFound(_),
+            )) => return Err(Failure::Failed(format!("there are no readings in scope {}", global.scope))),
+            found => found?,
+        };
+        let (devices, complaints) = self.choose_devices(&series)?;
+        let count = rows::stream(global, context, |print| {
+            for device in &devices {
+                let named = (devices.len() > 1).then_some(device.as_str());
+                for reading in series.read(device, times)? {
+                    print(Row { json: reading?.json(), device: named })?;
+                }
+            }
+            Ok(())
+        })?;
+        complaints.iter().for_each(|complaint| context.stderr.say(format_args!("error: {complaint}")));
+        if count == 0 && complaints.is_empty() {
+            context.stderr.say(format_args!("No readings{}", in_words(times)));
+        }
+        Ok(Status::done_if(complaints.is_empty()))
+    }
+
+    fn times(&self, now: Timestamp) -> Result<Times> {
+        if let Some(last) = self.last {
+            return Ok((
+                now.checked_sub(last).map_or(Bound::Unbounded, Bound::Included),
+                Bound::Included(now),
+            ));
+        }
+        let typed = TypedTimes::new(&self.tz, now).map_err(|cause| Failure::WrongUsage(cause.to_string()))?;
+        let time = |flag: &str, text: &Option<String>| {
+            let time = text.as_deref().map(|text| typed.read(text)).transpose();
+            time.map_err(|cause| Failure::WrongUsage(format!("{flag}: {cause}")))
+        };
+        match (time("--from", &self.from)?, time("--to", &self.to)?) {
+            (Some(from), Some(to)) if from > to => {
+                Err(Failure::WrongUsage(format!("--from ({from}) is after --to ({to})")))
+            }
+            (from, to) => Ok((
+                from.map_or(Bound::Unbounded, Bound::Included),
+                to.map_or(Bound::Unbounded, Bound::Excluded),
+            )),
+        }
+    }
+
+    /// The devices to read, in order, and what is wrong with any that were asked for.
+    fn choose_devices(&self, series: &Series) -> Result<(Vec<String>, Vec<String>)> {
+        let at_site = self.site.as_ref().map(|site| series.devices_at(site)).transpose()?;
+        let site = self.site.as_deref().unwrap_or_default();
+        let (mut devices, mut complaints) = (Vec::new(), Vec::new());
+        if self.devices.is_empty() {
+            if at_site.as_ref().is_some_and(Vec::is_empty) {
+                complaints.push(format!("no device is at site {site:?}"));
+            }
+            devices = at_site.map_or_else(|| series.devices(), Ok)?;
+            return Ok((devices, complaints));
+        }
+        for device in BTreeSet::from_iter(&self.devices) {
+            if series.read(device, ..)?.next().is_none() {
+                complaints.push(format!("device {device:?} has no readings"));
+            } else if at_site.as_ref().is_none_or(|at_site| at_site.contains(device)) {
+                devices.push(device.clone());
+            }
+        }
+        Ok((devices, complaints))
+    }
+}
+
+fn in_words((from, to): Times) -> String {
+    let end = |word, bound| match bound {
+        Bound::Included(time) | Bound::Excluded(time) => format!(" {word} {time:.0}"),
+        Bound::Unbounded => String::new(),
+    };
+    end("from", from) + &end("up to", to)
+}

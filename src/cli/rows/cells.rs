@@ -1,0 +1,97 @@
+//! A row of JSON as named cells.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::cli::{Failure, Result};
+
+/// Objects that are nested more deeply stay JSON text in one cell.
+const FLATTENED_LEVELS: usize = 8;
+/// The name of the only cell of a row that is not an object.
+const WHOLE_ROW: &str = "value";
+
+#[derive(Clone, Default)]
+pub struct Cell<'a> {
+    /// A string without its quotes, nothing for null, or else JSON as it is spelled.
+    pub text: Cow<'a, str>,
+    pub is_number: bool,
+}
+
+impl<'a> Cell<'a> {
+    pub fn text(text: &'a str) -> Self {
+        Self { text: text.into(), is_number: false }
+    }
+
+    fn of(json: &'a str) -> Self {
+        match json.as_bytes() {
+            b"null" => Self::default(),
+            [b'"', ..] => Self { text: unquoted(json), is_number: false },
+            [b'-' | b'0'..=b'9', ..] => Self { text: json.into(), is_number: true },
+            _ => Self::text(json),
+        }
+    }
+}
+
+/// Half of a surrogate pair has no text of its own, so such a string keeps its escapes.
+fn unquoted(string: &str) -> Cow<'_, str> {
+    let inner = &string[1..string.len() - 1];
+    if inner.contains('\\') {
+        serde_json::from_str(string).map_or(inner.into(), Cow::Owned)
+    } else {
+        inner.into()
+    }
+}
+
+/// The row's cells in order. Those of nested objects have dotted names.
+pub fn split(json: &[u8]) -> Result<Vec<(Cow<'_, str>, Cell<'_>)>> {
+    let not_json = |cause: &dyn fmt::Display| Failure::about("a row is not JSON", cause);
+    let json = str::from_utf8(json).map_err(|cause| not_json(&cause))?.trim_ascii();
+    if !json.starts_with('{') {
+        return Ok(vec![(WHOLE_ROW.into(), Cell::of(json))]);
+    }
+    let mut cells = Vec::with_capacity(16);
+    Flatten { cells: &mut cells, parent: None, level: 1 }.object(json).map_err(|cause| not_json(&cause))?;
+    Ok(cells)
+}
+
+struct Flatten<'a, 'json> {
+    cells: &'a mut Vec<(Cow<'json, str>, Cell<'json>)>,
+    parent: Option<&'a str>,
+    level: usize,
+}
+
+impl<'json> Flatten<'_, 'json> {
+    fn object(self, json: &'json str) -> serde_json::Result<()> {
+        serde_json::Deserializer::from_str(json).deserialize_map(self)
+    }
+}
+
+impl<'json> Visitor<'json> for Flatten<'_, 'json> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'json>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
+            let (name, value) = (unquoted(name.get()), value.get());
+            let name = match self.parent {
+                Some(parent) => format!("{parent}.{name}").into(),
+                None => name,
+            };
+            let count_before = self.cells.len();
+            if value.starts_with('{') && self.level < FLATTENED_LEVELS {
+                let nested = Flatten { cells: self.cells, parent: Some(&name), level: self.level + 1 };
+                nested.object(value).map_err(serde::de::Error::custom)?;
+            }
+            if self.cells.len() == count_before {
+                self.cells.push((name, Cell::of(value)));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! `settee stats` and `settee compact`.
+
+use indicatif::{DecimalBytes, HumanCount};
+use serde::Serialize;
+use settee::{CollectionStats, Stats};
+
+use super::arguments::Global;
+use super::rows::{self, Form};
+use super::{Context, Result, Status, progress};
+
+#[derive(Serialize)]
+struct Figures {
+    collection: String,
+    items: u64,
+    expiring: u64,
+    tombstones: u64,
+    value_bytes: u64,
+    largest_key: Option<String>,
+    largest_bytes: Option<u32>,
+    segments: u64,
+    segment_bytes: u64,
+}
+
+impl Figures {
+    fn of(stats: &CollectionStats) -> Self {
+        let CollectionStats { items, expiring, tombstones, value_bytes, segments, segment_bytes, .. } =
+            *stats;
+        Self {
+            collection: stats.name.to_string(),
+            items,
+            expiring,
+            tombstones,
+            value_bytes,
+            largest_key: stats.largest.as_ref().map(|(key, _)| String::from_utf8_lossy(key).into_owned()),
+            largest_bytes: stats.largest.as_ref().map(|&(_, size)| size),
+            segments,
+            segment_bytes,
+        }
+    }
+}
+
+/// The main figures, rounded, to fit a terminal.
+#[derive(Serialize)]
+struct Overview {
+    collection: String,
+    items: String,
+    expiring: String,
+    values: String,
+    largest: String,
+    segments: String,
+}
+
+impl Overview {
+    fn of(stats: &CollectionStats) -> Self {
+        let size = |bytes| DecimalBytes(bytes).to_string();
+        Self {
+            collection: stats.name.to_string(),
+            items: HumanCount(stats.items).to_string(),
+            expiring: HumanCount(stats.expiring).to_string(),
+            values: size(stats.value_bytes),
+            largest: stats.largest.as_ref().map(|&(_, bytes)| size(bytes.into())).unwrap_or_default(),
+            segments: size(stats.segment_bytes),
+        }
+    }
+}
+
+pub fn stats(global: &Global, context: &mut Context) -> Result<Status> {
+    let Stats { collections, segment_bytes, log_bytes, .. } = context.store.open()?.stats()?;
+    if Form::choose(global, context) == Form::Table {
+        rows::print(global, context, &Vec::from_iter(collections.iter().map(Overview::of)))?;
+        let [total, segments, log] = [segment_bytes + log_bytes, segment_bytes, log_bytes].map(DecimalBytes);
+        context.stderr.say(format_args!("{total} on disk: {segments} of segments and {log} of log"));
+    } else {
+        rows::print(global, context, &Vec::from_iter(collections.iter().map(Figures::of)))?;
+    }
+    Ok(Status::Done)
+}
+
+#[derive(Serialize)]
+struct Compacted {
+    bytes_before: u64,
+    bytes_after: u64,
+}
+
+pub fn compact(global: &Global, context: &mut Context) -> Result<Status> {
+    let store = context.store.open()?;
+    let spinner = progress::spinner(&context.stderr, "Compacting");
+    let bytes_before = store.disk_bytes();
+    store.compact()?;
+    let bytes_after = store.disk_bytes();
+    drop(spinner);
+    if Form::choose(global, context) == Form::Table {
+        let [before, after] = [bytes_before, bytes_after].map(DecimalBytes);
+        context.stderr.say(format_args!("Compacted {before} to {after}"));
+    } else {
+        rows::print(global, context, &[Compacted { bytes_before, bytes_after }])?;
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,51 @@
+//! Parsers for the values of options.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
+use settee::Durability;
+
+/// A `bucket.scope`.
+#[derive(Clone)]
+pub struct Scope(String);
+
+impl Scope {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Scope {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.rsplit_once('.') {
+            Some((bucket, scope)) if !bucket.is_empty() && !scope.is_empty() => Ok(Self(name.to_owned())),
+            _ => Err("write it as BUCKET.SCOPE, such as fleet._default"),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// Reads `90s`, `15m`, `1h30m` or `30d`. A day is 24 hours.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let signed = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let signed = signed.map_err(|_| "write a duration as 90s, 15m, 24h, 30d or 2w")?;
+    signed.try_into().map_err(|_| "a duration cannot be negative")
+}
+
+pub fn durability(text: &str) -> Result<Durability, &'static str> {
+    match duration(text) {
+        Ok(Duration::ZERO) => Ok(Durability::Always),
+        Ok(interval) => Ok(Durability::Interval(interval)),
+        Err(_) if text == "always" => Ok(Durability::Always),
+        Err(_) => Err("write always, or an interval such as 1s or 200ms"),
+    }
+}

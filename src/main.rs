@@ -1,0 +1,26 @@
+//! The `settee` command. This is the only file that touches the process's own streams and arguments.
+
+mod cli;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cli::{Arguments, Context, Folder, Messages, Output, Terminal};
+
+fn main() -> ExitCode {
+    let arguments = Arguments::from_words(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    let terminal = |stream: console::Term| {
+        stream.is_term().then(|| Terminal { width: stream.size_checked().map(|(_, width)| width) })
+    };
+    let context = Context {
+        store: Box::new(Folder::new(arguments.global.data.clone(), arguments.global.sync)),
+        stdin: Box::new(io::stdin()),
+        stdin_is_terminal: io::stdin().is_terminal(),
+        stdout: Output::new(Box::new(io::stdout()), terminal(console::Term::stdout())),
+        stderr: Messages::new(Box::new(io::stderr()), terminal(console::Term::stderr())),
+        // Joining a path to this leaves it as it was typed, for messages.
+        working_dir: PathBuf::new(),
+    };
+    ExitCode::from(cli::run(arguments, context) as u8)
+}
