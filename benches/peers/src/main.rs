@@ -65,9 +65,9 @@ fn main() -> Result<()> {
     let works = if args.only.is_empty() { Work::all() } else { args.only.clone() };
     let bench = Bench::new(args)?;
     let mut rows = Vec::new();
-    for work in works {
-        rows.extend(work.measure(&bench)?);
-    }
+    // A work that fails does not cost the figures taken before it.
+    let outcome =
+        works.iter().try_for_each(|work| work.measure(&bench).map(|measured| rows.extend(measured)));
     println!("{}\n\n{}", bench.describe()?, report::table(&rows));
-    Ok(())
+    outcome
 }

@@ -75,7 +75,7 @@ pub trait Store {
 impl Contender {
     /// Whether it can be opened as a [`Store`].
     pub fn is_embedded(self) -> bool {
-        !matches!(self, Self::Settee | Self::Duckdb)
+        self != Self::Duckdb
     }
 
     /// Whether it takes part in the works that write. Block size matters little to those.
@@ -85,12 +85,13 @@ impl Contender {
 
     pub fn open(self, dir: &Path, settings: Settings) -> Result<Box<dyn Store>> {
         Ok(match self {
+            Self::Settee => Box::new(settee::Settee::open(dir, settings)?),
             Self::Rocksdb => Box::new(rocksdb::Rocksdb::open(dir, settings, 64 << 10)?),
             Self::Rocksdb4k => Box::new(rocksdb::Rocksdb::open(dir, settings, 4 << 10)?),
             Self::Redb => Box::new(redb::Redb::open(dir, settings)?),
             Self::Fjall => Box::new(fjall::Fjall::open(dir, settings)?),
             Self::Sqlite => Box::new(sqlite::Sqlite::open(dir, settings)?),
-            Self::Settee | Self::Duckdb => bail!("{self} only loads files"),
+            Self::Duckdb => bail!("DuckDB only loads files"),
         })
     }
 }

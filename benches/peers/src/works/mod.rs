@@ -2,6 +2,7 @@
 
 mod appends;
 mod files;
+mod large_item;
 mod reads;
 
 use anyhow::Result;
@@ -22,6 +23,8 @@ pub enum Work {
     Single,
     /// Bytes written for each byte appended
     Written,
+    /// Array appends to a large item against a small one
+    Array,
     /// Bytes a reading on disk
     Size,
     /// Random bucket gets
@@ -44,6 +47,7 @@ impl Work {
             Self::BatchSync => appends::rate(bench, appends::SYNCED_BATCHES),
             Self::Single => appends::rate(bench, appends::SINGLY),
             Self::Written => appends::written(bench),
+            Self::Array => large_item::array_appends(bench),
             Self::Size => files::size(bench),
             Self::Get => reads::measure::<reads::Get>(bench),
             Self::Day => reads::measure::<crate::workload::Day>(bench),
