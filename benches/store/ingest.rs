@@ -11,11 +11,13 @@ use tempfile::NamedTempFile;
 
 use crate::fixture::{FLEETS, Fixture};
 
+type WriteFile = fn(&[FleetReading]) -> NamedTempFile;
+
 pub fn files(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("ingest");
     group.sampling_mode(SamplingMode::Flat);
     let [regular, irregular] = FLEETS;
-    let cases: [(_, fn(&[FleetReading]) -> NamedTempFile, _); 3] =
+    let cases: [(_, WriteFile, _); 3] =
         [("json_lines", json_lines, regular), ("json_lines", json_lines, irregular), ("csv", csv, regular)];
     for (format, write, (style, fleet)) in cases {
         let file = LazyCell::new(|| write(fleet));

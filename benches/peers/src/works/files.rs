@@ -74,6 +74,6 @@ pub fn heap(bench: &Bench) -> Result<Vec<Row>> {
     let long_dir = bench.folder()?;
     Ok(vec![
         row("this fleet", &bench.fleet_file)?,
-        row(&format!("{} generated days", long.days), &generate(&long, long_dir.path())?)?,
+        row(&format!("a generated {}-day fleet", long.days), &generate(&long, long_dir.path())?)?,
     ])
 }
