@@ -1,27 +1,29 @@
 //! Puts each reading of a batch into its bucket, once.
 //!
-//! A bucket that was last appended to here carries the time of its latest reading as a mark. A later
-//! reading cannot be a repeat, so it goes straight in. Any other is compared with the bucket's contents.
+//! The appender remembers where each device's last reading went, and its time. A later reading for the same
+//! bucket cannot be a repeat, so it goes straight in. Any other is compared with the bucket's contents.
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use settee_storage::limits::MAX_VALUE_BYTES;
 use settee_storage::{
-    ArrayDocument, Cas, Collection, Element, Error, Expiry, MutateOptions, MutateSpec, Result, Rows,
-    StoreSemantics, Transaction,
+    ArrayDocument, ArrayTail, Cas, Collection, Element, Error, Expiry, MutateOptions, MutateSpec, Result,
+    Rows, StoreSemantics, Transaction,
 };
 
-use super::key::{BucketKey, Hour};
+use super::key::{BucketKey, Hour, SECONDS_PER_HOUR, whole_seconds};
 use super::known::{KnownBuckets, fingerprint};
 use super::{Appended, JSON_FLAGS, Prepared, READINGS};
 
 /// A bucket is full this far short of the item limit, which leaves room for its `next` field.
 const MAX_BUCKET_BYTES: usize = MAX_VALUE_BYTES - 2048;
-/// The mark of a bucket whose readings are being compared: no reading is later, so none slips past.
-const COMPARED: i64 = i64::MAX - 1;
-const SECONDS_PER_HOUR: i64 = 3600;
+/// With this many devices remembered, all are forgotten. A memtable seldom has more buckets.
+const MAX_OPEN_BUCKETS: usize = 200_000;
 
 pub(super) struct Appender {
     kind: ArrayDocument,
+    /// By device.
+    open: HashMap<Box<str>, Open>,
     known: KnownBuckets,
     key: Vec<u8>,
     envelope: Vec<u8>,
@@ -30,10 +32,19 @@ pub(super) struct Appender {
     hour: (i64, Hour),
 }
 
+/// A bucket of one part, in which no reading is later than `latest`.
+#[derive(Clone, Copy)]
+struct Open {
+    hour: Hour,
+    latest: i64,
+    tail: ArrayTail,
+}
+
 impl Default for Appender {
     fn default() -> Self {
         Self {
             kind: ArrayDocument::new(READINGS, JSON_FLAGS),
+            open: HashMap::default(),
             known: KnownBuckets::default(),
             key: Vec::new(),
             envelope: Vec::new(),
@@ -73,7 +84,7 @@ impl Appender {
                 Ok(is_new) => stored += u64::from(is_new),
                 Err(error) => {
                     self.known = KnownBuckets::default();
-                    return Err((String::from_utf8_lossy(&self.key).into(), error));
+                    return Err((String::from_utf8_lossy(&bucket.to_vec()).into(), error));
                 }
             }
         }
@@ -82,7 +93,7 @@ impl Appender {
 
     #[inline]
     fn hour_of(&mut self, time: Timestamp) -> Hour {
-        let second = time.as_second() - i64::from(time.subsec_nanosecond() < 0);
+        let second = whole_seconds(time);
         if !(0..SECONDS_PER_HOUR).contains(&(second - self.hour.0)) {
             self.hour = (second - second.rem_euclid(SECONDS_PER_HOUR), Hour::of(time));
         }
@@ -92,12 +103,19 @@ impl Appender {
     /// Returns false for a repeat.
     #[inline]
     fn store(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
-        let Arrival { readings, bucket, micros, element, .. } = arrival;
-        bucket.write(&mut self.key);
-        let if_latest = |latest, size| (micros > latest && size <= MAX_BUCKET_BYTES).then_some(micros);
-        if transaction.append_marked(readings, &self.key, element, if_latest)?.is_some() {
-            return Ok(true);
+        let Arrival { device, bucket, micros, element, .. } = arrival;
+        if let Some(open) = self.open.get_mut(device)
+            && open.hour == bucket.hour
+        {
+            if micros > open.latest
+                && let Some(tail) = transaction.append_at(open.tail, element, MAX_BUCKET_BYTES)?
+            {
+                (open.latest, open.tail) = (micros, tail);
+                return Ok(true);
+            }
+            self.open.remove(device);
         }
+        bucket.write(&mut self.key);
         if !self.known.contains(&self.key) && self.create(transaction, arrival)? {
             return Ok(true);
         }
@@ -105,6 +123,7 @@ impl Appender {
     }
 
     /// Returns false if the bucket exists.
+    #[inline(never)]
     fn create(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
         write_envelope(arrival, &mut self.envelope);
         self.envelopes.clear();
@@ -112,12 +131,21 @@ impl Appender {
             .push(&self.envelope)
             .ok_or(Error::InvalidArgument("a bucket's own fields must be JSON"))?;
         let envelope = Element { rows: &self.envelopes, index: 0 };
-        let created =
+        let tail =
             transaction.insert_array(arrival.readings, &self.key, &self.kind, envelope, arrival.element)?;
-        if created {
-            transaction.mark(arrival.readings, &self.key, Some(arrival.micros))?;
+        Ok(tail.map(|tail| self.keep_open(arrival, tail)).is_some())
+    }
+
+    fn keep_open(&mut self, arrival: Arrival<'_>, tail: ArrayTail) {
+        let open = Open { hour: arrival.bucket.hour, latest: arrival.micros, tail };
+        if let Some(old) = self.open.get_mut(arrival.device) {
+            *old = open;
+            return;
         }
-        Ok(created)
+        if self.open.len() >= MAX_OPEN_BUCKETS {
+            self.open.clear();
+        }
+        self.open.insert(arrival.device.into(), open);
     }
 
     #[inline(never)]
@@ -132,28 +160,36 @@ impl Appender {
             self.known.forget(&self.key);
             return self.create(transaction, arrival);
         };
-        if loaded {
-            transaction.mark(readings, &self.key, None)?;
-        }
         if known.fingerprints.as_mut().is_some_and(|all| !all.insert(fingerprint(element.json()))) {
             return Ok(false);
+        }
+        let is_latest = micros > known.latest;
+        known.latest = known.latest.max(micros);
+        if let Some(tail) = known
+            .tail
+            .map(|tail| transaction.append_at(tail, element, MAX_BUCKET_BYTES))
+            .transpose()?
+            .flatten()
+        {
+            (known.parts[last_part], known.tail) = (tail.cas(), Some(tail));
+            return Ok(true);
         }
         let last = bucket.part(last_part as u32 + 1);
         let last_key = last.to_vec();
         let Some(cas) = append_if_room(transaction, arrival, &last_key)? else {
             let [full, next] = continue_bucket(transaction, arrival, last)?;
-            known.parts[last_part] = full;
+            (known.parts[last_part], known.tail) = (full, None);
             known.parts.push(next);
-            known.latest = known.latest.max(micros);
             return Ok(true);
         };
-        // Mostly the bucket is here only because a seal took its mark away, and can go back to the quick way.
-        if loaded && last_part == 0 && micros > known.latest {
+        (known.parts[last_part], known.tail) =
+            (cas, transaction.array_tail(readings, &last_key, &self.kind)?);
+        // Mostly the bucket is here only because it was sealed, and can go back to the quick way.
+        if let Some(tail) = known.tail.filter(|_| loaded && last_part == 0 && is_latest) {
             self.known.forget(&self.key);
-            return transaction.mark(readings, &last_key, Some(micros)).map(|()| true);
+            self.keep_open(arrival, tail);
         }
-        (known.parts[last_part], known.latest) = (cas, known.latest.max(micros));
-        transaction.mark(readings, &last_key, Some(COMPARED)).map(|()| true)
+        Ok(true)
     }
 }
 
@@ -179,10 +215,6 @@ fn append_if_room(
     key: &[u8],
 ) -> Result<Option<Cas>> {
     let Arrival { readings, element, .. } = arrival;
-    let if_room = |mark, size| (size <= MAX_BUCKET_BYTES).then_some(mark);
-    if let Some(cas) = transaction.append_marked(readings, key, element, if_room)? {
-        return Ok(Some(cas));
-    }
     let meta = transaction.meta(readings, key)?.ok_or(Error::NotFound)?;
     if meta.size as usize + meta.xattrs().user_size() + 1 + element.json().len() > MAX_BUCKET_BYTES {
         return Ok(None);

@@ -11,6 +11,14 @@ pub(super) const BUCKET_PREFIX: &str = "reading::";
 pub(super) const DEVICE_PREFIX: &str = "device::";
 const SEPARATOR: &str = "::";
 
+pub(super) const SECONDS_PER_HOUR: i64 = 3600;
+
+/// The Unix time of the second that `time` is in, also before 1970.
+#[inline]
+pub(super) fn whole_seconds(time: Timestamp) -> i64 {
+    time.as_second() - i64::from(time.subsec_nanosecond() < 0)
+}
+
 /// An hour in UTC, as the `yyyyMMddHH` of a key. Hours and their digits sort alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Hour([u8; 10]);

@@ -1,7 +1,7 @@
 //! Remembers what is in the buckets that get late or repeated readings, so that each is read only once.
 
 use foldhash::{HashMap, HashSet};
-use settee_storage::{Cas, Collection, Result, Transaction};
+use settee_storage::{ArrayTail, Cas, Collection, Result, Transaction};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::bucket;
@@ -26,6 +26,7 @@ pub(super) struct Known {
     pub latest: i64,
     /// Left out for a bucket of several parts, until a reading comes that is not the latest.
     pub fingerprints: Option<HashSet<u128>>,
+    pub tail: Option<ArrayTail>,
     /// The batch in which all of `parts` were last found unchanged.
     checked_in: u64,
     used: bool,
@@ -42,6 +43,7 @@ impl Known {
             parts: Vec::new(),
             latest: i64::MIN,
             fingerprints: Some(HashSet::default()),
+            tail: None,
             checked_in: 0,
             used: true,
         };

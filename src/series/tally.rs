@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::Prepared;
+use super::key::{SECONDS_PER_HOUR, whole_seconds};
 
 /// What a number of batches covered.
 #[derive(Default)]
@@ -34,7 +35,7 @@ impl Tally {
     /// Counts a batch's readings in.
     pub fn add(&mut self, batch: &Prepared) {
         for (device, time, _) in batch.readings() {
-            let hour = time.as_nanosecond().div_euclid(3_600_000_000_000) as i64;
+            let hour = whole_seconds(time).div_euclid(SECONDS_PER_HOUR);
             let (run, bit) = (hour >> 6, 1 << (hour & 63));
             match self.devices.get_mut(device) {
                 Some(hours) => hours.add(run, bit),

@@ -69,7 +69,11 @@ pub(crate) fn unzigzag(value: u64) -> i64 {
 pub(crate) fn word_at(bytes: &[u8], at: usize) -> u64 {
     #[cold]
     fn short_word(bytes: &[u8], at: usize) -> u64 {
-        bytes.iter().skip(at).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+        match (bytes.last_chunk(), bytes.len().saturating_sub(at)) {
+            (_, 0) => 0,
+            (Some(&last), len) => u64::from_le_bytes(last) >> (64 - 8 * len),
+            (None, _) => bytes[at..].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        }
     }
     match bytes.get(at..at.wrapping_add(8)).and_then(<[u8]>::first_chunk) {
         Some(word) => u64::from_le_bytes(*word),

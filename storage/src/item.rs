@@ -9,6 +9,9 @@ use bytes::Bytes;
 use crate::Xattrs;
 use crate::clock::unix_seconds;
 
+/// A CAS's low bits are a counter, as in Couchbase. They repeat the sequence number's, and so take no room.
+pub(crate) const CAS_COUNTER_BITS: u32 = 16;
+
 /// Names one version of an item: nanoseconds since 1970, from a clock that never goes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cas(pub u64);

@@ -65,5 +65,5 @@ pub use snapshot::{Items, Keys, Snapshot};
 pub use stats::{CollectionStats, Stats};
 pub use store::Store;
 pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
-pub use transaction::{ArrayDocument, Element, Transaction};
+pub use transaction::{ArrayDocument, ArrayTail, Element, Transaction};
 pub use xattrs::Xattrs;

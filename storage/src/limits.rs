@@ -20,6 +20,7 @@ pub const MAX_PATH_BYTES: usize = 1024;
 pub const MAX_DEPTH: usize = 32;
 
 /// Checks what an item would be after a write.
+#[inline]
 pub(crate) fn check_size(value_bytes: usize, xattrs: &Xattrs) -> Result<()> {
     let size = value_bytes + xattrs.user_size();
     if size > MAX_VALUE_BYTES {

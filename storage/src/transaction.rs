@@ -1,9 +1,10 @@
 //! A run of reads and writes that nobody else's writes come between, and that commits whole or not at all.
 
 use crate::engine::Writer;
-use crate::item::{ArrayEnd, Content, Traits};
+use crate::item::{ArrayEnd, Content, Traits, has_expired};
 use crate::items::{Locks, Slot, check_key};
 use crate::limits::check_size;
+use crate::memtable::Tip;
 use crate::{
     Cas, Collection, Commit, Cursor, Error, Expiry, Follower, Item, Meta, MutateOptions, MutateResult,
     MutateSpec, Result, Rows, Store, Xattrs,
@@ -51,6 +52,18 @@ impl ArrayDocument {
         let array_end = Some(ArrayEnd { path: field.into(), tail: "]}".len() as u32 });
         let traits = Traits { content: Content::Json, flags, xattrs: Xattrs::default(), array_end };
         Self { traits, ending: format!("\"{field}\":[]}}").into() }
+    }
+}
+
+/// The end of an array in a version that was written lately. It is of use until the item changes or the
+/// memtable is sealed, and only in the store that it came from.
+#[derive(Clone, Copy, Debug)]
+pub struct ArrayTail(Tip);
+
+impl ArrayTail {
+    /// The version's CAS.
+    pub fn cas(self) -> Cas {
+        self.0.cas
     }
 }
 
@@ -104,7 +117,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Inserts the document that is `envelope`, whose array is empty, with `first` as its one element.
-    /// Returns false, and does nothing, if a live item has the key.
+    /// Does nothing if a live item has the key.
     pub fn insert_array(
         &mut self,
         collection: &Collection,
@@ -112,12 +125,12 @@ impl Transaction<'_, '_> {
         kind: &ArrayDocument,
         envelope: Element<'_>,
         first: Element<'_>,
-    ) -> Result<bool> {
+    ) -> Result<Option<ArrayTail>> {
         let (id, now) = (collection.id_in(self.store)?, self.writer.now());
         check_key(self.writer.catalog(), id, key)?;
         let previous = self.writer.meta(id, key)?;
         if previous.as_ref().is_some_and(|meta| meta.is_live(now)) {
-            return Ok(false);
+            return Ok(None);
         }
         if !envelope.json().ends_with(&kind.ending) {
             return Err(Error::InvalidArgument("the envelope must end with its empty array"));
@@ -126,36 +139,54 @@ impl Transaction<'_, '_> {
         check_size(size, &kind.traits.xattrs)?;
         let expiry = Expiry::Never.resolve(self.writer.catalog(), id, now)?;
         let rows = (envelope.rows.row(envelope.index), first.rows.row(first.index));
-        self.writer.put_array(id, key, previous.as_ref(), expiry, &kind.traits, rows, size).map(|_| true)
+        self.writer
+            .put_array(id, key, previous.as_ref(), expiry, &kind.traits, rows, size)
+            .map(|tip| Some(ArrayTail(tip)))
     }
 
-    /// Leaves a number below `i64::MAX` with an item whose array this transaction has just added to, for
-    /// [`Self::append_marked`], or takes it away. So does any other change to the item, and a seal.
-    pub fn mark(&mut self, collection: &Collection, key: &[u8], mark: Option<i64>) -> Result<()> {
-        self.writer.set_mark(collection.id_in(self.store)?, key, mark);
-        Ok(())
-    }
-
-    /// The quick way to append: adds `element` to the array of a marked item, and returns its new CAS.
-    /// `next_mark` is given the item's mark and the size that it would have, and answers with the new mark.
-    /// Nothing happens if it declines, or if the append would be refused.
-    #[inline]
-    pub fn append_marked(
-        &mut self,
+    /// The end of the array of this kind of document, if the item was appended to lately.
+    pub fn array_tail(
+        &self,
         collection: &Collection,
         key: &[u8],
+        kind: &ArrayDocument,
+    ) -> Result<Option<ArrayTail>> {
+        let table = self.writer.table();
+        let path = |traits: &'_ Traits| traits.array_end.as_ref().map(|array| array.path.clone());
+        let tip = table.find(collection.id_in(self.store)?, key).map(|entry| table.tip(entry));
+        Ok(tip
+            .filter(|&tip| table.at_tip(tip).is_some_and(|at| path(at.traits) == path(&kind.traits)))
+            .map(ArrayTail))
+    }
+
+    /// The quick way to append: adds `element` at `tail`, and returns the new one. Does nothing if `tail` is
+    /// out of date, if the item would pass `max_size`, or if the append would be refused.
+    #[inline]
+    pub fn append_at(
+        &mut self,
+        ArrayTail(tip): ArrayTail,
         element: Element<'_>,
-        next_mark: impl FnOnce(i64, usize) -> Option<i64>,
-    ) -> Result<Option<Cas>> {
-        let (id, now) = (collection.id_in(self.store)?, self.writer.now());
-        let Some((entry, mark, meta)) = self.writer.marked(id, key) else { return Ok(None) };
-        let size = meta.size as usize + 1 + element.len();
-        let allowed = meta.traits.array_end.is_some()
-            && meta.is_live(now)
-            && check_size(size, meta.xattrs()).is_ok()
-            && self.locks.holder(id, key, &meta, now).is_none();
-        let Some(mark) = next_mark(mark, size).filter(|_| allowed) else { return Ok(None) };
-        self.writer.catalog().collection(id)?;
-        self.writer.append_marked(entry, element.rows.row(element.index), element.len(), mark).map(Some)
+        max_size: usize,
+    ) -> Result<Option<ArrayTail>> {
+        let (table, now) = (self.writer.table(), self.writer.now());
+        let Some(at) = table.at_tip(tip) else { return Ok(None) };
+        let size = at.size + 1 + element.len();
+        let is_locked = || {
+            let meta = table.meta(tip.entry, u64::MAX);
+            meta.is_some_and(|meta| {
+                self.locks.holder(at.collection, table.key(tip.entry).1, &meta, now).is_some()
+            })
+        };
+        if size > max_size
+            || has_expired(at.expiry, now)
+            || check_size(size, &at.traits.xattrs).is_err()
+            || self.locks.are_in_use() && is_locked()
+        {
+            return Ok(None);
+        }
+        self.writer.catalog().collection(at.collection)?;
+        self.writer
+            .append_at(tip, element.rows.row(element.index), element.len())
+            .map(|tip| Some(ArrayTail(tip)))
     }
 }

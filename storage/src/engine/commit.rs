@@ -9,7 +9,6 @@ use super::layers::{Layers, Recent};
 use super::{Engine, Writer};
 use crate::log::Log;
 use crate::manifest::LogInfo;
-use crate::memtable::Memtable;
 use crate::row::Rows;
 use crate::{Commit, Durability, Error, Result};
 
@@ -54,14 +53,14 @@ impl Engine {
         let logged = commit == Commit::Durable && self.durability != Durability::Never;
         let mut state = self.lock_writing()?;
         if state.full {
-            self.rotate(&mut state)?;
+            self.rotate(&mut state, true)?;
             self.seal_in_background();
         }
         let layers = self.layers();
         let active = &layers.recent[0];
         let log = if logged { Some(self.active_log(&mut state, active)?) } else { None };
 
-        let mut writer = Writer::new(&layers, &mut state, self.now());
+        let mut writer = Writer::new(&layers, &mut state, self.now(), self.memtable_bytes);
         let result = f(&mut writer)?;
         let start = writer.commit();
         let table = active.table.read();
@@ -159,12 +158,15 @@ impl Engine {
 
     /// Sets the active memtable aside to be sealed. A writer that outruns the sealing waits here, which
     /// is what bounds the memory in use.
-    pub(super) fn rotate(&self, state: &mut Writing) -> Result<()> {
+    pub(super) fn rotate(&self, state: &mut Writing, is_busy: bool) -> Result<()> {
         self.seal_waiting()?;
+        // A snapshot may still be using it.
+        let spare = self.sealing.lock().take().filter(|_| is_busy).and_then(Arc::into_inner);
         let next = {
             let layers = self.layers();
             let table = layers.recent[0].table.read();
-            (!table.is_empty()).then(|| Recent::new(Memtable::new(table.next_seq())))
+            let spare = spare.map(|spare| spare.table.into_inner()).unwrap_or_default();
+            (!table.is_empty()).then(|| Recent::new(spare.recycle(table.next_seq())))
         };
         state.full = false;
         if let Some(next) = next {

@@ -40,8 +40,7 @@ impl Job<'_> {
 impl Engine {
     /// Leaves each partition as one segment, with nothing in it that can be dropped.
     pub fn compact(self: &Arc<Self>) -> Result<()> {
-        self.rotate(&mut *self.lock_writing()?)?;
-        self.seal_waiting()?;
+        self.seal_all(&mut *self.lock_writing()?)?;
         let _compacting = self.compacting.lock();
         let now = unix_seconds(self.now());
         self.run_jobs(|segments| match segments {

@@ -29,7 +29,7 @@ pub(crate) use writer::Writer;
 
 use self::background::Background;
 use self::commit::{GroupSync, Writing};
-use self::layers::Layers;
+use self::layers::{Layers, Recent};
 use crate::folder::Folder;
 use crate::manifest::Manifest;
 use crate::{Clock, Durability, Error, Result};
@@ -49,7 +49,8 @@ pub(crate) struct Engine {
 
     compacting: Mutex<()>,
     writing: Mutex<Writing>,
-    sealing: Mutex<()>,
+    /// Holds the last memtable sealed, for its buffers.
+    sealing: Mutex<Option<Arc<Recent>>>,
     manifest: Mutex<Manifest>,
     group_sync: GroupSync,
     background: Background,

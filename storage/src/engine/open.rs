@@ -94,7 +94,7 @@ impl Engine {
         };
         // If there is no room for segments, there may still be room to complete the log.
         if self.layers().recent.iter().map(|recent| length(recent)).sum::<u64>() > LOG_LEFT_AT_CLOSE
-            && self.rotate(&mut state).and_then(|()| self.seal_waiting()).is_ok()
+            && self.seal_all(&mut state).is_ok()
         {
             self.compact_in_background();
         }

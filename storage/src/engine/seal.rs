@@ -5,24 +5,32 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
+use super::commit::Writing;
 use super::layers::Layers;
 use crate::Result;
-use crate::memtable::{Chain, Collapsed, Memtable};
+use crate::memtable::{Chain, Collapsed, Memtable, Warmer};
 use crate::segment::{Output, SegmentInfo, SegmentWriter};
 
 impl Engine {
     /// Seals every change so far into segments, and starts any compaction that this makes due.
     pub fn flush(self: &Arc<Self>) -> Result<()> {
-        self.rotate(&mut *self.lock_writing()?)?;
-        self.seal_waiting()?;
+        self.seal_all(&mut *self.lock_writing()?)?;
         self.compact_in_background();
+        Ok(())
+    }
+
+    /// Seals the active memtable too. The store may be idle afterwards, so no buffers are kept.
+    pub(super) fn seal_all(&self, state: &mut Writing) -> Result<()> {
+        self.rotate(state, false)?;
+        self.seal_waiting()?;
+        *self.sealing.lock() = None;
         Ok(())
     }
 
     /// Seals the memtables that have been set aside, or waits for the thread that is doing so. If that
     /// thread failed, this tries again, so its error reaches a caller.
     pub(super) fn seal_waiting(&self) -> Result<()> {
-        let _sealing = self.sealing.lock();
+        let mut last_sealed = self.sealing.lock();
         loop {
             let layers = self.layers();
             let [_, .., oldest] = &layers.recent[..] else { return Ok(()) };
@@ -40,24 +48,28 @@ impl Engine {
                 Ok(())
             })?;
             self.logged_seq.fetch_max(next_seq - 1, Ordering::AcqRel);
+            *last_sealed = Some(oldest.clone());
         }
     }
 }
 
 fn write_segments(layers: &Layers, table: &Memtable, output: &mut Output<'_>) -> Result<Vec<SegmentInfo>> {
     let mut partitions = BTreeMap::<_, Vec<_>>::new();
-    for entry in table.all_sorted() {
+    for entry in table.entries() {
         let (collection, key) = table.key(entry);
         if let Some(partitioning) = layers.catalog.partitioning(collection) {
             partitions.entry((collection, partitioning.of(key))).or_default().push(entry);
         }
     }
+    partitions.values_mut().for_each(|entries| *entries = table.sorted(entries.iter().copied()));
+    let mut warmer = Warmer::new(table, partitions.values().flatten().copied());
     let mut segments = Vec::new();
     let mut chain = Chain::default();
     for ((collection, partition), entries) in partitions {
         let partitioning = layers.catalog.partitioning(collection).unwrap_or_default();
         let mut writer = SegmentWriter::new(output, collection, partitioning, partition, entries.len())?;
         for entry in entries {
+            warmer.reach(entry);
             let (_, key) = table.key(entry);
             match table.collapse(entry, u64::MAX, &mut chain).ok_or_else(|| layers.broken(key))? {
                 (head, Collapsed::Text(text)) => writer.add_text(key, head, &text)?,

@@ -6,8 +6,8 @@ use super::commit::Writing;
 use super::layers::{Layers, Lookup};
 use crate::catalog::{Catalog, CollectionId};
 use crate::delta::Delta;
-use crate::item::{Splice, Traits};
-use crate::memtable::{Change, EntryId, Memtable, Payload, Savepoint};
+use crate::item::{CAS_COUNTER_BITS, Splice, Traits};
+use crate::memtable::{Change, Memtable, Payload, Savepoint, Tip};
 use crate::row::Row;
 use crate::{Cas, Error, Item, Meta, Result};
 
@@ -39,8 +39,9 @@ struct Target<'a> {
 
 impl<'a> Writer<'a> {
     #[inline]
-    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, now: u64) -> Self {
-        let table = layers.recent[0].table.write();
+    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, now: u64, budget: usize) -> Self {
+        let mut table = layers.recent[0].table.write();
+        table.make_room(budget);
         let (start, ops_limit) = (Some(table.savepoint()), table.ops().len() + MAX_BATCH_BYTES);
         Self { layers, table, state, now, start, ops_limit }
     }
@@ -75,7 +76,9 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn next_stamp(&self) -> (Cas, u64) {
         // The largest CAS is what a locked item shows, so a clock at the end of time is held well short of it.
-        (Cas((self.state.last_cas + 1).max(self.now.min(i64::MAX as u64))), self.table.next_seq())
+        let earliest = (self.state.last_cas + 1).max(self.now.min(i64::MAX as u64));
+        let seq = self.table.next_seq();
+        (Cas(earliest + (seq.wrapping_sub(earliest) & ((1 << CAS_COUNTER_BITS) - 1))), seq)
     }
 
     /// A CAS that nothing else will have.
@@ -110,9 +113,9 @@ impl<'a> Writer<'a> {
         traits: &Traits,
         (envelope, first): (Row<'_>, Row<'_>),
         size: usize,
-    ) -> Result<(Cas, u64)> {
+    ) -> Result<Tip> {
         let payload = Payload::PutArray { envelope, elements: &[first] };
-        self.write(Target { collection, key, previous, expiry, traits }, size, payload)
+        self.write_tip(Target { collection, key, previous, expiry, traits }, size, payload)
     }
 
     /// Changes the value by `splices`, each on the result of the last, and logs only those.
@@ -171,36 +174,29 @@ impl<'a> Writer<'a> {
         result
     }
 
-    /// The key's entry in the active memtable, its mark and its metadata, if it has a mark.
-    #[inline]
-    pub fn marked(&self, collection: CollectionId, key: &[u8]) -> Option<(EntryId, i64, Meta)> {
-        let entry = self.table.find(collection, key)?;
-        Some((entry, self.table.mark(entry)?, self.table.meta(entry, u64::MAX)?))
+    pub fn table(&self) -> &Memtable {
+        &self.table
     }
 
-    /// Appends one element of `len` bytes to a marked entry, and gives it a new mark.
+    /// Appends one element of `len` bytes to a version that the table has found to be its item's newest.
     #[inline]
-    pub fn append_marked(&mut self, entry: EntryId, row: Row<'_>, len: usize, mark: i64) -> Result<Cas> {
+    pub fn append_at(&mut self, tip: Tip, row: Row<'_>, len: usize) -> Result<Tip> {
         self.check_room(len)?;
         let cas = self.issue_cas();
-        self.table.append_row(entry, cas, row, len);
-        self.table.set_mark(entry, Some(mark));
-        Ok(cas)
-    }
-
-    /// Marks a key that this write has just appended to, or unmarks any key.
-    pub fn set_mark(&mut self, collection: CollectionId, key: &[u8], mark: Option<i64>) {
-        if let Some(entry) = self.table.find(collection, key) {
-            self.table.set_mark(entry, mark);
-        }
+        self.table.append_row(tip.entry, cas, row, len);
+        Ok(self.table.tip(tip.entry))
     }
 
     fn write(&mut self, target: Target<'_>, size: usize, payload: Payload<'_>) -> Result<(Cas, u64)> {
+        self.write_tip(target, size, payload).map(|tip| (tip.cas, self.table.next_seq() - 1))
+    }
+
+    fn write_tip(&mut self, target: Target<'_>, size: usize, payload: Payload<'_>) -> Result<Tip> {
         self.check_room(0)?;
-        let Target { collection, key, previous, expiry, traits } = target;
-        let (seq, cas) = (self.table.next_seq(), self.issue_cas());
-        self.table.write(&Change { collection, key, previous, cas, size, expiry, traits }, payload);
-        Ok((cas, seq))
+        let (Target { collection, key, previous, expiry, traits }, cas) = (target, self.issue_cas());
+        let entry =
+            self.table.write(&Change { collection, key, previous, cas, size, expiry, traits }, payload);
+        Ok(self.table.tip(entry))
     }
 
     #[inline]

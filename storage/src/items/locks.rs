@@ -51,9 +51,14 @@ pub(crate) struct Locks {
 }
 
 impl Locks {
+    #[inline]
+    pub fn are_in_use(&self) -> bool {
+        self.in_use.load(Ordering::Acquire)
+    }
+
     /// The CAS of the lock on this version of an item, if it is locked.
     pub fn holder(&self, id: CollectionId, key: &[u8], meta: &Meta, now: u64) -> Option<Cas> {
-        if !self.in_use.load(Ordering::Acquire) {
+        if !self.are_in_use() {
             return None;
         }
         let mut table = self.table.lock();

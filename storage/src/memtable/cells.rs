@@ -4,27 +4,23 @@
 //! distance from the same cell of the shape's first row. For text it is the number of an earlier text, or
 //! else the length of the text that follows.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hashbrown::HashTable;
-
 use super::op;
-use crate::codec::{Reader, put_signed, put_sized, put_varint, same_bytes, unzigzag, word_at, zigzag};
+use super::texts::Texts;
+use crate::codec::{Reader, put_signed, put_sized, put_varint, unzigzag, word_at, zigzag};
 use crate::row::{Row, Shape, ShapeTable, tag};
 
-/// Longer texts seldom repeat, and are not given numbers.
-const MAX_NUMBERED_TEXT: usize = 64;
+const MAX_CELL_BYTES: usize = 9;
 
 #[derive(Default)]
 pub(super) struct RowStore {
     shapes: ShapeTable,
     /// For each shape, the values that its cells are measured from.
     anchors: Vec<Box<[i64]>>,
-    /// Where each numbered text is among the operations.
-    spans: Vec<i64>,
-    numbers: HashTable<u32>,
-    hasher: foldhash::fast::RandomState,
+    texts: Texts,
+    /// Room for one packed row, so that each cell is written without growing a vector.
+    packed: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,23 +39,18 @@ pub(super) struct Cells {
 impl RowStore {
     #[inline]
     pub fn memory(&self) -> usize {
-        2 * self.shapes.memory() + 16 * self.spans.len()
+        2 * self.shapes.memory() + self.texts.memory()
     }
 
     #[inline]
     pub fn savepoint(&self) -> Savepoint {
-        Savepoint { shapes: self.anchors.len(), texts: self.spans.len() }
+        Savepoint { shapes: self.anchors.len(), texts: self.texts.spans.len() }
     }
 
     pub fn roll_back(&mut self, to: Savepoint, ops: &[u8]) {
         self.shapes.truncate(to.shapes);
         self.anchors.truncate(to.shapes);
-        for (number, span) in (to.texts as u32..).zip(self.spans.drain(to.texts..)) {
-            let hash = self.hasher.hash_one(&ops[tag::span_range(span)]);
-            if let Ok(slot) = self.numbers.find_entry(hash, |&other| other == number) {
-                slot.remove();
-            }
-        }
+        self.texts.truncate(to.texts, ops);
     }
 
     /// The number of the row's shape. A new one is defined by an operation of its own, so this must come
@@ -77,6 +68,7 @@ impl RowStore {
         ops.push(op::SHAPE);
         put_sized(ops, row.shape.template());
         anchors.iter().for_each(|&anchor| put_signed(ops, anchor));
+        self.packed.resize(self.packed.len().max(anchors.len() * MAX_CELL_BYTES), 0);
         self.anchors.push(anchors);
         self.shapes.add(row.shape.clone())
     }
@@ -84,6 +76,7 @@ impl RowStore {
     pub fn replay_shape(&mut self, reader: &mut Reader<'_>) -> Option<()> {
         let shape = Shape::new(reader.sized()?);
         self.anchors.push((0..shape.slots()).map(|_| reader.signed()).collect::<Option<_>>()?);
+        self.packed.resize(self.packed.len().max(shape.slots() * MAX_CELL_BYTES), 0);
         self.shapes.add(Arc::new(shape));
         Some(())
     }
@@ -92,23 +85,23 @@ impl RowStore {
     #[inline]
     pub fn pack(&mut self, row: Row<'_>, shape: usize, ops: &mut Vec<u8>) {
         put_varint(ops, shape as u64);
-        let Self { anchors, spans, numbers, hasher, .. } = self;
+        let Self { anchors, texts, packed, .. } = self;
+        let (packed, mut len) = (&mut packed[..], 0);
         for ((&tag, &value), &anchor) in row.tags.iter().zip(row.values).zip(&anchors[shape]) {
             if !tag::is_text(tag) {
-                put_cell(ops, tag, if tag == tag::NULL { 0 } else { zigzag(value.wrapping_sub(anchor)) });
-                continue;
+                let number = if tag == tag::NULL { 0 } else { zigzag(value.wrapping_sub(anchor)) };
+                len += put_cell(&mut packed[len..], tag, number);
+            } else if let Some(number) = texts.find(row.texts, value, ops) {
+                len += put_cell(&mut packed[len..], tag, u64::from(number) << 1);
+            } else {
+                let text = row.text(value);
+                len += put_cell(&mut packed[len..], tag, (text.len() as u64) << 1 | 1);
+                ops.extend_from_slice(&packed[..std::mem::take(&mut len)]);
+                ops.extend_from_slice(text);
+                texts.add(ops, tag::span(ops.len() - text.len(), text.len()));
             }
-            let text = row.text(value);
-            let hash = (text.len() <= MAX_NUMBERED_TEXT).then(|| hasher.hash_one(text));
-            let is_text = |&number: &u32| same_bytes(&ops[tag::span_range(spans[number as usize])], text);
-            if let Some(&number) = hash.and_then(|hash| numbers.find(hash, is_text)) {
-                put_cell(ops, tag, u64::from(number) << 1);
-                continue;
-            }
-            put_cell(ops, tag, (text.len() as u64) << 1 | 1);
-            ops.extend_from_slice(text);
-            number_text(spans, numbers, hasher, ops, tag::span(ops.len() - text.len(), text.len()));
         }
+        ops.extend_from_slice(&packed[..len]);
     }
 
     /// Steps over a row in the operations, giving its new texts the numbers that `pack` gave them.
@@ -117,9 +110,9 @@ impl RowStore {
             let (tag, number) = take_cell(reader)?;
             if tag::is_text(tag) && number & 1 == 1 {
                 let span = take_text(reader, number)?;
-                number_text(&mut self.spans, &mut self.numbers, &self.hasher, reader.source, span);
+                self.texts.add(reader.source, span);
             } else if tag::is_text(tag) {
-                self.spans.get((number >> 1) as usize)?;
+                self.texts.spans.get((number >> 1) as usize)?;
             }
         }
         (reader.at <= reader.source.len()).then_some(())
@@ -139,7 +132,7 @@ impl RowStore {
             (*tag, number) = take_cell(reader)?;
             *value = match number & 1 {
                 _ if !tag::is_text(*tag) => anchor.wrapping_add(unzigzag(number)),
-                0 => *self.spans.get((number >> 1) as usize)?,
+                0 => *self.texts.spans.get((number >> 1) as usize)?,
                 _ => take_text(reader, number)?,
             };
         }
@@ -147,29 +140,13 @@ impl RowStore {
     }
 }
 
-fn number_text(
-    spans: &mut Vec<i64>,
-    numbers: &mut HashTable<u32>,
-    hasher: &impl BuildHasher,
-    ops: &[u8],
-    span: i64,
-) {
-    if tag::span_range(span).len() <= MAX_NUMBERED_TEXT {
-        spans.push(span);
-        let hash = |&number: &u32| hasher.hash_one(&ops[tag::span_range(spans[number as usize])]);
-        let number = spans.len() as u32 - 1;
-        numbers.insert_unique(hash(&number), number, hash);
-    }
-}
-
 #[inline(always)]
-fn put_cell(ops: &mut Vec<u8>, tag: u8, number: u64) {
+fn put_cell(out: &mut [u8], tag: u8, number: u64) -> usize {
     let more_bytes = (number | 1).ilog2() as usize / 8;
-    let mut cell = [tag | (more_bytes as u8) << 5; 9];
+    let cell = &mut out[..MAX_CELL_BYTES];
+    cell[0] = tag | (more_bytes as u8) << 5;
     cell[1..].copy_from_slice(&number.to_le_bytes());
-    let end = ops.len() + 2 + more_bytes;
-    ops.extend_from_slice(&cell);
-    ops.truncate(end);
+    2 + more_bytes
 }
 
 #[inline(always)]

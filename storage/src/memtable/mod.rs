@@ -7,6 +7,9 @@ mod cells;
 mod order;
 mod read;
 mod replay;
+mod room;
+mod texts;
+mod warm;
 mod write;
 
 use std::hash::BuildHasher;
@@ -17,6 +20,7 @@ use parking_lot::Mutex;
 
 pub(crate) use order::Run;
 pub(crate) use read::{Chain, Collapsed};
+pub(crate) use warm::Warmer;
 pub(crate) use write::{Change, Payload};
 
 use self::cells::RowStore;
@@ -28,7 +32,6 @@ use crate::item::Traits;
 use crate::{Cas, Meta};
 
 const NO_NODE: u32 = u32::MAX;
-const NO_MARK: i64 = i64::MAX;
 
 /// The first byte of an operation. A change's code may have the three flags added.
 mod op {
@@ -71,8 +74,6 @@ struct Entry {
     patch_weight: u32,
     /// The CAS of the older layer's version, if the first change here needs one.
     base: u64,
-    /// What an appender knows of the item, until anyone else changes it; never stored.
-    mark: i64,
     key_len: u8,
 }
 
@@ -118,6 +119,22 @@ pub(crate) struct Memtable {
     next_cas: u64,
     expiries: Expiries,
     order: Mutex<Order>,
+    has_room: bool,
+}
+
+/// A version in a memtable. No two have one CAS, so it cannot be taken for another after a seal or a rollback.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tip {
+    pub cas: Cas,
+    pub entry: EntryId,
+    node: u32,
+}
+
+pub(crate) struct AtTip<'a> {
+    pub collection: CollectionId,
+    pub size: usize,
+    pub expiry: u32,
+    pub traits: &'a Traits,
 }
 
 /// How much a memtable held at some moment, so that it can be taken back there.
@@ -222,15 +239,23 @@ impl Memtable {
         self.entries[entry as usize].patch_weight as usize
     }
 
-    /// The entry's mark, if nothing has changed the item since it was set.
+    /// The entry's newest version.
     #[inline]
-    pub fn mark(&self, entry: EntryId) -> Option<i64> {
-        Some(self.entries[entry as usize].mark).filter(|&mark| mark != NO_MARK)
+    pub fn tip(&self, entry: EntryId) -> Tip {
+        let node = self.entries[entry as usize].newest;
+        Tip { cas: Cas(self.nodes[node as usize].cas), entry, node }
     }
 
+    /// What an append needs to know of a version, if it is here and is still its item's newest.
     #[inline]
-    pub fn set_mark(&mut self, entry: EntryId, mark: Option<i64>) {
-        self.entries[entry as usize].mark = mark.unwrap_or(NO_MARK);
+    pub fn at_tip(&self, tip: Tip) -> Option<AtTip<'_>> {
+        let (entry, node) = (self.entries.get(tip.entry as usize)?, self.nodes.get(tip.node as usize)?);
+        (entry.newest == tip.node && node.cas == tip.cas.0).then(|| AtTip {
+            collection: entry.collection,
+            size: node.size as usize,
+            expiry: node.expiry,
+            traits: &self.traits[node.traits()],
+        })
     }
 
     #[inline]
@@ -244,7 +269,7 @@ impl Memtable {
             && let Some(node) = self.nodes.pop()
         {
             let entry = &mut self.entries[node.entry as usize];
-            (entry.newest, entry.mark) = (node.previous, NO_MARK);
+            entry.newest = node.previous;
             if node.previous == NO_NODE {
                 let key_start = entry.key_start as usize;
                 if let Ok(slot) =
@@ -272,15 +297,7 @@ impl Memtable {
     fn add_entry(&mut self, collection: CollectionId, key: &[u8], base: u64) -> EntryId {
         let id = self.entries.len() as EntryId;
         let (key_start, key_len) = (self.keys.len() as u32, key.len() as u8);
-        self.entries.push(Entry {
-            collection,
-            key_start,
-            key_len,
-            newest: NO_NODE,
-            patch_weight: 0,
-            base,
-            mark: NO_MARK,
-        });
+        self.entries.push(Entry { collection, key_start, key_len, newest: NO_NODE, patch_weight: 0, base });
         self.keys.extend_from_slice(key);
         let mut index = std::mem::take(&mut self.index);
         index.insert_unique(self.hash((collection, key)), id, |&other| self.hash(self.key(other)));
@@ -299,7 +316,7 @@ impl Memtable {
             op::PATCH | op::TOUCH => entry.patch_weight.saturating_add((payload_len + PATCH_OVERHEAD) as u32),
             _ => 0,
         };
-        (entry.newest, entry.mark) = (self.nodes.len() as u32, NO_MARK);
+        entry.newest = self.nodes.len() as u32;
         self.nodes.push(node);
         self.expiries.add(node.expiry);
         self.next_cas = node.cas.wrapping_add(1);

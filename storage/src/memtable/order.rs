@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{EntryId, Memtable, NO_NODE};
 use crate::catalog::CollectionId;
+use crate::codec::{common_prefix_len, same_bytes, word_at};
 
 /// Keys added since the last scan are merged into a short run, and only now and then into the long one.
 const SHORT_RUN: usize = 1024;
@@ -58,14 +59,33 @@ impl Memtable {
         self.run(self.sorted(entries).into(), collection, start)
     }
 
-    pub fn all_sorted(&self) -> Vec<EntryId> {
-        self.sorted(0..self.entries.len() as EntryId)
+    pub fn entries(&self) -> Range<EntryId> {
+        0..self.entries.len() as EntryId
     }
 
-    fn sorted(&self, entries: impl Iterator<Item = EntryId>) -> Vec<EntryId> {
-        let mut entries: Vec<_> = entries.collect();
-        entries.sort_unstable_by_key(|&entry| self.key(entry));
-        entries
+    /// Sorts on the first 16 bytes in which the keys differ, which nearly always settles it.
+    pub fn sorted(&self, entries: impl Iterator<Item = EntryId>) -> Vec<EntryId> {
+        let entries: Vec<_> = entries.collect();
+        let mut shared = entries.first().map_or(&[][..], |&entry| self.key(entry).1);
+        for (_, key) in entries.iter().map(|&entry| self.key(entry)) {
+            if !key.get(..shared.len()).is_some_and(|start| same_bytes(start, shared)) {
+                shared = &shared[..common_prefix_len(shared, key)];
+            }
+        }
+        let summary = |&entry: &EntryId| {
+            let (collection, key) = self.key(entry);
+            let [high, low] = [0, 8].map(|at| word_at(key, shared.len() + at).swap_bytes());
+            (u128::from(high) << 64 | u128::from(low), collection, entry)
+        };
+        let mut summaries: Vec<_> = entries.iter().map(summary).collect();
+        summaries.sort_unstable_by_key(|&(start, ..)| start);
+        if summaries.windows(2).any(|pair| pair[0].1 != pair[1].1) {
+            summaries.sort_by_key(|&(_, collection, _)| collection);
+        }
+        for tied in summaries.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+            tied.sort_unstable_by_key(|&(.., entry)| self.key(entry));
+        }
+        summaries.iter().map(|&(.., entry)| entry).collect()
     }
 
     fn merge(&self, mut long: &[EntryId], short: &[EntryId]) -> Arc<[EntryId]> {

@@ -10,7 +10,7 @@ mod split;
 mod table;
 pub(crate) mod tag;
 
-pub(crate) use print::Printer;
+pub(crate) use print::{Printer, eight_digits_text};
 pub use shape::Field;
 pub(crate) use shape::Shape;
 pub use split::Rows;

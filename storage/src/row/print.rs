@@ -160,6 +160,12 @@ fn eight_digits(value: u32) -> u64 {
     tens | (twos - tens * 10) << 8
 }
 
+/// `value`, which is less than 10⁸, as eight ASCII digits in little-endian order.
+#[inline(always)]
+pub(crate) fn eight_digits_text(value: u32) -> u64 {
+    eight_digits(value) | ASCII_ZEROS
+}
+
 #[inline(always)]
 fn decimal(out: &mut Window, tag: u8, value: i64) -> usize {
     let scale = usize::from(tag & tag::KIND);
@@ -185,7 +191,7 @@ fn long_decimal(out: &mut [u8], magnitude: u64, scale: usize, kept: usize) -> us
     let mut digits = [0; 24];
     let parts = [magnitude / 10_u64.pow(16), magnitude / 100_000_000 % 100_000_000, magnitude % 100_000_000];
     for (place, part) in digits.chunks_exact_mut(8).zip(parts) {
-        put(place, &(eight_digits(part as u32) | ASCII_ZEROS).to_le_bytes());
+        put(place, &eight_digits_text(part as u32).to_le_bytes());
     }
     let (whole, fraction) = digits.split_at(digits.len() - scale);
     let first = whole.iter().position(|&digit| digit != b'0').unwrap_or(whole.len() - 1);
@@ -233,7 +239,7 @@ impl LastDate {
         let date = EPOCH.saturating_add(SignedDuration::from_secs(self.midnight));
         let number =
             u32::from(date.year().unsigned_abs()) * 10_000 + date.month() as u32 * 100 + date.day() as u32;
-        let digits = (eight_digits(number) | ASCII_ZEROS).to_le_bytes();
+        let digits = eight_digits_text(number).to_le_bytes();
         put(&mut self.text[1..], &digits[..4]);
         put(&mut self.text[6..], &digits[4..6]);
         put(&mut self.text[9..], &digits[6..]);

@@ -49,7 +49,7 @@ pub(crate) struct SegmentInfo {
 #[derive(Clone, Copy)]
 enum HeadColumn {
     Seq,
-    /// The two rise together within a batch, so their difference packs better than the CAS.
+    /// The CAS less the sequence number, rotated past the low bits that the two share.
     CasLessSeq,
     Rev,
     Size,
@@ -63,8 +63,11 @@ enum HeadColumn {
 const HEAD_COLUMNS: usize = HeadColumn::Elements as usize + 1;
 /// Set in the form column if every element has a `ts` in UTC, and none is earlier than the one before.
 const IN_TIME_ORDER: i64 = 4;
+/// A page's keys are stored as numbers if they differ only in this many digits at their end, or fewer.
+const MAX_KEY_DIGITS: usize = 8;
 /// The lengths of the pages, the index's keys, the Bloom filter and the schema, the number of pages, and
 /// a checksum of all that follows the pages.
 const TRAILER_LEN: usize = 5 * 8 + 4;
-/// For each page, where it ends and where its separator key ends.
-const INDEX_ENTRY_LEN: usize = 16;
+/// For each page, where it ends and where its separator key ends, as numbers of this many bytes.
+const INDEX_NUMBER_LEN: usize = 5;
+const INDEX_ENTRY_LEN: usize = 2 * INDEX_NUMBER_LEN;

@@ -8,10 +8,10 @@ use super::frame::FrameReader;
 use super::ints::{self, FRAME, Ints};
 use super::schema::Schema;
 use super::texts::TextsReader;
-use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER};
+use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER, MAX_KEY_DIGITS};
 use crate::codec::Reader;
-use crate::item::Traits;
-use crate::row::tag;
+use crate::item::{CAS_COUNTER_BITS, Traits};
+use crate::row::{eight_digits_text, tag};
 use crate::version::{Form, Head, RowSink};
 use crate::{Cas, Meta};
 
@@ -39,6 +39,8 @@ pub(super) struct PageReader {
     /// How many of the first entries will be asked for; a get need not decode past its own.
     wanted: usize,
     prefix: std::ops::Range<usize>,
+    /// What follows the prefix in each key.
+    suffixes: Vec<u8>,
     suffix_starts: Vec<usize>,
     heads: [Ints; HEAD_COLUMNS],
     traits: TextsReader,
@@ -59,13 +61,26 @@ impl PageReader {
         let entries = usize::from(reader.byte()?);
         let prefix_len = reader.sized()?.len();
         self.prefix = reader.at - prefix_len..reader.at;
-        let lens = &mut self.heads[0];
-        ints::decode(&mut reader, entries, entries, lens)?;
+        let (digits, numbers) = (usize::from(reader.byte()?), &mut self.heads[0]);
+        ints::decode(&mut reader, entries, entries, numbers)?;
+        let numbers = numbers.get(..entries).filter(|numbers| !numbers.is_empty())?;
+        self.suffixes.clear();
         self.suffix_starts.clear();
-        self.suffix_starts.push(reader.at);
-        for &len in lens.get(..entries).filter(|lens| !lens.is_empty())? {
-            reader.bytes(len as usize)?;
-            self.suffix_starts.push(reader.at);
+        if digits == 0 {
+            self.suffix_starts.push(0);
+            self.suffix_starts.extend(numbers.iter().scan(0, |end, &len| {
+                *end += usize::from(len as u8);
+                Some(*end)
+            }));
+            self.suffixes.extend_from_slice(reader.bytes(self.suffix_starts[entries])?);
+        } else {
+            let unused = MAX_KEY_DIGITS.checked_sub(digits)?;
+            self.suffix_starts.extend((0..=entries).map(|entry| entry * digits));
+            self.suffixes.resize(entries * digits + unused, 0);
+            for (&number, &start) in numbers.iter().zip(&self.suffix_starts) {
+                let text = eight_digits_text(number as u32 % 100_000_000) >> (8 * unused);
+                self.suffixes[start..][..8].copy_from_slice(&text.to_le_bytes());
+            }
         }
         (self.next, self.entries, self.wanted) = (reader.at, entries, entries);
         Some(())
@@ -85,15 +100,15 @@ impl PageReader {
     }
 
     #[inline]
-    fn suffix<'a>(&self, page: &'a [u8], entry: usize) -> &'a [u8] {
-        &page[self.suffix_starts[entry]..self.suffix_starts[entry + 1]]
+    fn suffix(&self, entry: usize) -> &[u8] {
+        &self.suffixes[self.suffix_starts[entry]..self.suffix_starts[entry + 1]]
     }
 
     #[inline]
     pub fn key(&self, page: &[u8], entry: usize, key: &mut Vec<u8>) {
         key.clear();
         key.extend_from_slice(&page[self.prefix.clone()]);
-        key.extend_from_slice(self.suffix(page, entry));
+        key.extend_from_slice(self.suffix(entry));
     }
 
     /// The entry with `key`, or else the place where it would be.
@@ -109,7 +124,7 @@ impl PageReader {
         let prefix = &page[self.prefix.clone()];
         match key.strip_prefix(prefix) {
             Some(suffix) => {
-                ENTRIES[..self.entries].binary_search_by(|&entry| self.suffix(page, entry.into()).cmp(suffix))
+                ENTRIES[..self.entries].binary_search_by(|&entry| self.suffix(entry.into()).cmp(suffix))
             }
             None => Err(if key < prefix { 0 } else { self.entries }),
         }
@@ -140,7 +155,7 @@ impl PageReader {
         let column = |column| self.column(column, entry) as u64;
         let seq = column(HeadColumn::Seq);
         let meta = Meta {
-            cas: Cas(column(HeadColumn::CasLessSeq).wrapping_add(seq)),
+            cas: Cas(column(HeadColumn::CasLessSeq).rotate_left(CAS_COUNTER_BITS).wrapping_add(seq)),
             rev: column(HeadColumn::Rev),
             seq,
             size: column(HeadColumn::Size) as u32,

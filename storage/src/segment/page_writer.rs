@@ -6,9 +6,9 @@ use super::frame::FrameWriter;
 use super::ints::{self, FRAME, Ints};
 use super::schema::Schema;
 use super::texts::TextsWriter;
-use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER};
+use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER, MAX_KEY_DIGITS};
 use crate::codec::{common_prefix_len, put_sized, put_varint};
-use crate::item::Traits;
+use crate::item::{CAS_COUNTER_BITS, Traits};
 use crate::row::Row;
 use crate::version::{Form, Head};
 
@@ -67,7 +67,7 @@ impl PageWriter {
         self.last_time = (*form == Form::Array).then_some((i64::MIN, 0));
         for (column, value) in [
             (HeadColumn::Seq, meta.seq as i64),
-            (HeadColumn::CasLessSeq, meta.cas.0.wrapping_sub(meta.seq) as i64),
+            (HeadColumn::CasLessSeq, meta.cas.0.wrapping_sub(meta.seq).rotate_right(CAS_COUNTER_BITS) as i64),
             (HeadColumn::Rev, meta.rev as i64),
             (HeadColumn::Size, meta.size.into()),
             (HeadColumn::Expiry, meta.expiry.into()),
@@ -133,12 +133,25 @@ impl PageWriter {
         let shared = common_prefix_len(first, last);
         put_sized(out, &first[..shared]);
         lens.iter_mut().for_each(|len| *len -= shared as i64);
-        ints::encode(out, lens);
         let mut rest = &self.keys[..];
-        for &len in &*lens {
+        let suffixes = lens.iter().map(move |&len| {
             let suffix;
             (suffix, rest) = rest[shared..].split_at(len as usize);
-            out.extend_from_slice(suffix);
+            suffix
+        });
+        let digits = lens[0] as usize;
+        let is_number = |suffix: &[u8]| suffix.len() == digits && suffix.iter().all(u8::is_ascii_digit);
+        if (1..=MAX_KEY_DIGITS).contains(&digits) && suffixes.clone().all(is_number) {
+            let mut numbers = [0; FRAME];
+            for (number, suffix) in numbers.iter_mut().zip(suffixes) {
+                *number = suffix.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+            }
+            out.push(digits as u8);
+            ints::encode(out, &numbers[..lens.len()]);
+        } else {
+            out.push(0);
+            ints::encode(out, lens);
+            suffixes.for_each(|suffix| out.extend_from_slice(suffix));
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::schema::Schema;
-use super::{INDEX_ENTRY_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
+use super::{INDEX_ENTRY_LEN, INDEX_NUMBER_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
 use crate::codec::{HEADER_LEN, Reader, word_at};
 use crate::{Error, Result};
 
@@ -106,8 +106,10 @@ impl Opened<'_> {
     /// One of the index's two lists of ends, as the range that belongs to `page`.
     #[inline]
     fn span(self, list: usize, page: usize) -> Range<usize> {
-        let end_of =
-            |page| word_at(self.bytes, self.footer.index_start + page * INDEX_ENTRY_LEN + 8 * list) as usize;
+        let start = self.footer.index_start + list * INDEX_NUMBER_LEN;
+        let end_of = |page| {
+            (word_at(self.bytes, start + page * INDEX_ENTRY_LEN) % (1 << (8 * INDEX_NUMBER_LEN))) as usize
+        };
         page.checked_sub(1).map_or(0, end_of)..end_of(page)
     }
 

@@ -122,8 +122,9 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
     fn end_page(&mut self, separator: &[u8]) -> Result<()> {
         self.page.finish(&mut self.output.buffer).map_err(|cause| self.output.error(cause))?;
         self.separators.extend_from_slice(separator);
-        self.index.extend_from_slice(&(self.output.position() - self.info.offset).to_le_bytes());
-        self.index.extend_from_slice(&(self.separators.len() as u64).to_le_bytes());
+        for end in [self.output.position() - self.info.offset, self.separators.len() as u64] {
+            self.index.extend_from_slice(&end.to_le_bytes()[..super::INDEX_NUMBER_LEN]);
+        }
         self.output.write_if_full()
     }
 
