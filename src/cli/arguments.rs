@@ -7,7 +7,12 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use settee::Durability;
 
+use super::collections::Collections;
 use super::ingest::Ingest;
+use super::items::{Delete, Get, Put, Touch};
+use super::keys::Keys;
+use super::lookup::Lookup;
+use super::mutate::Mutate;
 use super::read::Read;
 use super::values::{self, Scope};
 
@@ -71,6 +76,22 @@ pub enum Command {
     Ingest(Ingest),
     /// Print readings by device, then time
     Read(Read),
+    /// Store an item
+    Put(Put),
+    /// Print an item's value, byte for byte, or its metadata
+    Get(Get),
+    /// Delete an item
+    Delete(Delete),
+    /// Give an item a new expiry
+    Touch(Touch),
+    /// Read parts of a JSON item
+    Lookup(Lookup),
+    /// Change parts of a JSON item
+    Mutate(Mutate),
+    /// List a collection's keys in order, one a line
+    Keys(Keys),
+    /// List, create, change or drop collections
+    Collection(Collections),
     /// Show what each collection holds, and its size on disk
     #[command(after_help = "Example:\n  settee stats --json")]
     Stats,

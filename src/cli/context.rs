@@ -24,6 +24,16 @@ pub struct Context {
     pub working_dir: PathBuf,
 }
 
+impl Context {
+    /// Standard input, which is empty from then on.
+    pub fn take_stdin(&mut self) -> Box<dyn Read + Send> {
+        if self.stdin_is_terminal {
+            self.stderr.say("Reading standard input; Ctrl-D ends it");
+        }
+        std::mem::replace(&mut self.stdin, Box::new(io::empty()))
+    }
+}
+
 /// The way to the store. A command asks as late as it can, so that a mistake creates nothing.
 pub trait StoreSource {
     /// The store's folder, which may not exist yet.

@@ -1,6 +1,5 @@
 //! `settee ingest`.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
@@ -105,14 +104,11 @@ impl Ingest {
         if files.is_empty() {
             files.push(dash);
         }
-        match files.iter().filter(|&&file| file == dash).count() {
-            0 => {}
-            1 if context.stdin_is_terminal => context.stderr.say("Reading standard input; Ctrl-D ends it."),
-            1 => {}
-            _ => return Err(Failure::WrongUsage("standard input (-) can be named only once".into())),
+        if files.iter().filter(|&&file| file == dash).count() > 1 {
+            return Err(Failure::WrongUsage("standard input (-) can be named only once".into()));
         }
         let input = |file| match file == dash {
-            true => Input::stdin(std::mem::replace(&mut context.stdin, Box::new(io::empty()))),
+            true => Input::stdin(context.take_stdin()),
             false => Input::Path(context.working_dir.join(file)),
         };
         Ok(files.into_iter().map(input).collect())

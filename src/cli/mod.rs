@@ -4,13 +4,20 @@
 //! process. It can therefore run in whichever process owns the store.
 
 mod arguments;
+mod changes;
+mod collections;
 mod context;
 mod failure;
 mod folder;
 mod ingest;
+mod items;
+mod keys;
+mod lookup;
+mod mutate;
 mod progress;
 mod read;
 mod rows;
+mod target;
 mod text;
 mod upkeep;
 mod values;
@@ -40,6 +47,14 @@ fn dispatch(Arguments { global, command }: Arguments, context: &mut Context) -> 
     match command {
         Command::Ingest(command) => command.run(&global, context),
         Command::Read(command) => command.run(&global, context),
+        Command::Put(command) => command.run(&global, context),
+        Command::Get(command) => command.run(&global, context),
+        Command::Delete(command) => command.run(&global, context),
+        Command::Touch(command) => command.run(&global, context),
+        Command::Lookup(command) => command.run(&global, context),
+        Command::Mutate(command) => command.run(&global, context),
+        Command::Keys(command) => command.run(&global, context),
+        Command::Collection(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),
     }

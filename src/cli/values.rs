@@ -1,11 +1,12 @@
 //! Parsers for the values of options.
 
 use std::fmt;
+use std::num::ParseIntError;
 use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use settee::Durability;
+use settee::{Durability, Expiry, MaxTtl};
 
 /// A `bucket.scope`.
 #[derive(Clone)]
@@ -48,4 +49,31 @@ pub fn durability(text: &str) -> Result<Durability, &'static str> {
         Err(_) if text == "always" => Ok(Durability::Always),
         Err(_) => Err("write always, or an interval such as 1s or 200ms"),
     }
+}
+
+/// As in the SDKs, a bare number is seconds, and zero is never.
+pub fn ttl(text: &str) -> Result<Expiry, &'static str> {
+    match text {
+        "never" => Ok(Expiry::Never),
+        _ => lifetime(text).map(Expiry::After),
+    }
+}
+
+pub fn max_ttl(text: &str) -> Result<MaxTtl, &'static str> {
+    match text {
+        "inherit" => Ok(MaxTtl::Inherit),
+        "never" => Ok(MaxTtl::Unlimited),
+        // The store refuses what is past its limit, and names it.
+        _ => Ok(MaxTtl::Seconds(
+            lifetime(text)?.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u32::MAX),
+        )),
+    }
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    text.parse().map(Duration::from_secs).or_else(|_| duration(text))
+}
+
+pub fn flags(text: &str) -> Result<u32, ParseIntError> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u32::from_str_radix(digits, 16))
 }
