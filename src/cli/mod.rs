@@ -18,6 +18,8 @@ mod progress;
 mod read;
 mod rows;
 mod target;
+#[cfg(test)]
+mod tests;
 mod text;
 mod upkeep;
 mod values;

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle, 
 use super::Messages;
 
 /// Work that is quicker than this shows no bar.
-const DELAY: Duration = Duration::from_millis(300);
+pub const DELAY: Duration = Duration::from_millis(300);
 const DRAWS_A_SECOND: u8 = 10;
 
 /// A count of bytes read, which is cleared from the terminal when it is dropped.
