@@ -13,6 +13,7 @@ pub(crate) use follower::Horizon;
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
 use crate::engine::Versions;
+use crate::item::Content;
 use crate::items::as_of;
 use crate::{Collection, KeyRange, Meta, Result, Snapshot, Store};
 
@@ -106,7 +107,7 @@ impl Changes {
         loop {
             let since = self.cursor.since;
             let Some(pass) = &mut self.cursor.pass else {
-                let until = Point { seq: view.seq(), second: unix_seconds(view.now()).max(since.second) };
+                let until = Point { seq: view.seq(), second: unix_seconds(view.now()) };
                 if until == since {
                     return Ok(None);
                 }
@@ -114,6 +115,8 @@ impl Changes {
                 continue;
             };
             let until = pass.until;
+            // A clock that is set back brings expired items back, which is a change too.
+            let (earlier, later) = (since.second.min(until.second), since.second.max(until.second));
             let Some(versions) = &mut self.versions else {
                 let Some(&collection) = self.collections.iter().find(|&&id| id >= pass.collection) else {
                     self.cursor = Cursor { since: until, pass: None };
@@ -122,8 +125,7 @@ impl Changes {
                 if collection != pass.collection {
                     (pass.collection, pass.key) = (collection, Vec::new());
                 }
-                let is_due =
-                    |expiries: crate::expiries::Expiries| expiries.any_between(since.second, until.second);
+                let is_due = |expiries: crate::expiries::Expiries| expiries.any_between(earlier, later);
                 let rest = KeyRange::all().after(&pass.key);
                 self.versions = Some(view.clone().versions_since(collection, rest, since.seq, is_due)?);
                 continue;
@@ -138,10 +140,12 @@ impl Changes {
                 // A change after the pass began is left to the next pass.
                 let reported: Result<bool> = match meta.seq {
                     seq if seq > since.seq => Ok(seq <= until.seq),
-                    _ if meta.expiry > since.second && meta.expiry <= until.second => is_newest(),
+                    _ if meta.expiry > earlier && meta.expiry <= later => is_newest(),
                     _ => Ok(false),
                 };
                 if reported? {
+                    let is_unchecked = meta.traits.content == Content::Unchecked;
+                    let meta = if is_unchecked { versions.item()?.meta } else { meta };
                     versions.key().clone_into(&mut pass.key);
                     return Ok(Some(as_of(meta, view.now())));
                 }
