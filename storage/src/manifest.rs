@@ -39,6 +39,12 @@ pub(crate) struct LogInfo {
 }
 
 impl Manifest {
+    /// Whether the file with the manifest's name starts as one does.
+    pub fn is_ours(folder: &Folder) -> Result<bool> {
+        let path = folder.path(FILE_NAME);
+        Ok(folder.fs.map(&path).map_err(Error::io(&path))?.starts_with(MAGIC))
+    }
+
     pub fn read(folder: &Folder) -> Result<Self> {
         let path = folder.path(FILE_NAME);
         let bytes = folder.fs.map(&path).map_err(Error::io(&path))?;

@@ -15,7 +15,7 @@ use crate::folder::Folder;
 use crate::log::{self, Log};
 use crate::manifest::{self, Manifest};
 use crate::memtable::Memtable;
-use crate::segment::PageCache;
+use crate::segment::{self, PageCache};
 use crate::{Durability, Error, Options, Result};
 
 const LOCK_NAME: &str = "LOCK";
@@ -121,8 +121,8 @@ impl Engine {
 }
 
 fn is_data_file(name: &str) -> bool {
-    name.split_once('.')
-        .is_some_and(|(number, kind)| number.parse::<u64>().is_ok() && matches!(kind, "log" | "seg"))
+    let number = name.split_once('.').and_then(|(number, _)| number.parse().ok());
+    number.is_some_and(|number| name == log::file_name(number) || name == segment::file_name(number))
 }
 
 /// Takes the folder's lock, first making it a store if it is missing or empty and `create` allows.
@@ -136,9 +136,11 @@ fn lock_or_create(folder: &Folder, create: bool) -> Result<Box<dyn Send + Sync>>
         let is_harmless = |name: &String| {
             [LOCK_NAME, manifest::DRAFT_NAME, "lost+found"].contains(&name.as_str()) || name.starts_with('.')
         };
-        if names.iter().any(|name| name == manifest::FILE_NAME) {
+        let has = |wanted: &str| names.iter().any(|name| name == wanted);
+        // Other programs have a file of this name too, and their folders are to get no lock file.
+        if has(manifest::FILE_NAME) && (has(LOCK_NAME) || Manifest::is_ours(folder)?) {
             Ok(true)
-        } else if names.iter().any(|name| name == LOCK_NAME) && names.iter().any(|name| is_data_file(name)) {
+        } else if has(LOCK_NAME) && names.iter().any(|name| is_data_file(name)) {
             Err(Error::damaged(&folder.path(manifest::FILE_NAME), "it is missing"))
         } else if !names.iter().all(is_harmless) {
             Err(Error::NotAStore(dir.clone()))
