@@ -46,7 +46,9 @@ impl Engine {
         let partitions = Arc::new(open_segments(&self.folder, &next, &self.layers().partitions, false)?);
 
         next.draft(&self.folder, !files.is_subset(&old_files))?;
-        output.map(Output::keep);
+        if let Some(output) = output {
+            output.keep(&files);
+        }
         Manifest::adopt_draft(&self.folder).inspect_err(|cause| self.stop_writes(cause))?;
 
         let replaced = {

@@ -1,6 +1,8 @@
 //! The files that one seal or compaction writes. Small segments share a file; a large one has its own,
 //! so that its space comes back as soon as it is replaced.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::codec::header;
@@ -24,7 +26,7 @@ struct OpenFile {
     written: u64,
 }
 
-/// Dropping it removes the files, unless [`Output::keep`] was called.
+/// Dropping it removes the files, but for those given to [`Output::keep`].
 pub(crate) struct Output<'a> {
     folder: &'a Folder,
     open: Option<OpenFile>,
@@ -82,9 +84,11 @@ impl<'a> Output<'a> {
         self.open.take().map_or(Ok(()), |open| self.folder.sync(&*open.file, &open.path))
     }
 
-    /// Leaves the files in place, since a manifest may now name them.
-    pub fn keep(&mut self) {
-        self.created.clear();
+    /// Leaves in place the files that a manifest names, since it may now be in force.
+    pub fn keep(&mut self, names: &BTreeSet<String>) {
+        self.created.retain(|path| {
+            !path.file_name().and_then(OsStr::to_str).is_some_and(|name| names.contains(name))
+        });
     }
 }
 
