@@ -1,0 +1,10 @@
+//! The engine as a whole: its layers, its files and its change feed.
+
+mod feed;
+#[path = "../items_support/mod.rs"]
+mod items_support;
+mod keyspaces;
+mod model;
+mod recovery;
+mod round_trip;
+mod support;
