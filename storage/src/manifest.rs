@@ -21,8 +21,6 @@ pub(crate) struct Manifest {
     /// The last change that is in a segment, and the last CAS issued by then.
     pub sealed_seq: u64,
     pub sealed_cas: u64,
-    /// Expiry never runs behind this instant, since items that had expired by then may have been erased.
-    pub time_floor: u64,
     pub last_file_number: u64,
     /// The logs of the changes after `sealed_seq`, oldest first.
     pub logs: Vec<LogInfo>,

@@ -70,7 +70,14 @@ impl Engine {
     /// Merges, in each partition, as many of the newest segments as `choose` says. Returns false if it
     /// stopped early because the store is closing.
     fn run_jobs(&self, choose: impl Fn(&[Arc<Segment>]) -> usize) -> Result<bool> {
-        let view = self.view_for_erasing();
+        let result = self.run_jobs_in(&self.view_for_erasing(), choose);
+        // Later writers see the tombstones, so a clock that was ahead can now be put right.
+        let _writing = self.writing.lock();
+        self.time_floor.store(0, Ordering::Relaxed);
+        result
+    }
+
+    fn run_jobs_in(&self, view: &View, choose: impl Fn(&[Arc<Segment>]) -> usize) -> Result<bool> {
         let jobs = view.layers.partitions.values().filter_map(|segments| {
             let older = segments.len() - choose(segments);
             (older < segments.len()).then(|| Job { inputs: &segments[older..], older })
@@ -81,7 +88,7 @@ impl Engine {
             let (mut merged, mut bytes) = (Vec::new(), 0);
             while let Some(job) = jobs.next_if(|_| bytes < STEP_BYTES) {
                 bytes += job.bytes();
-                match self.merge(&view, &job, &mut output) {
+                match self.merge(view, &job, &mut output) {
                     Err(Error::Closed) => return Ok(false),
                     result => merged.push((job, result?)),
                 }
@@ -95,7 +102,7 @@ impl Engine {
         Ok(true)
     }
 
-    /// A view in which whatever has expired stays so: no later write can see it alive and build on it.
+    /// A view in which whatever has expired stays so for now: no write can see it alive and build on it.
     fn view_for_erasing(&self) -> View {
         let _writing = self.writing.lock();
         let view = self.view();

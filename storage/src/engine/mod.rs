@@ -39,7 +39,7 @@ pub(crate) struct Engine {
     durability: Durability,
     memtable_bytes: usize,
     clock: Arc<dyn Clock>,
-    /// Items that had expired by this instant may have been erased, so time never runs behind it.
+    /// While a compaction erases items that had expired by this instant, time does not run behind it.
     time_floor: AtomicU64,
 
     layers: RwLock<Arc<Layers>>,

@@ -53,7 +53,7 @@ impl Engine {
             durability: options.durability,
             memtable_bytes: options.memtable_bytes.min(MAX_MEMTABLE_BYTES),
             clock: options.clock,
-            time_floor: AtomicU64::new(manifest.time_floor),
+            time_floor: AtomicU64::new(0),
             layers: RwLock::new(Arc::new(layers)),
             visible_seq: AtomicU64::new(seq),
             logged_seq: AtomicU64::new(seq),

@@ -41,7 +41,6 @@ impl Engine {
         let catalog = next.catalog.clone();
         next.segments.retain(|segment| catalog.partitioning(segment.collection).is_some());
         next.last_file_number = self.folder.last_number.load(Ordering::Relaxed);
-        next.time_floor = self.time_floor.load(Ordering::Relaxed);
         let files = next.file_names();
         let partitions = Arc::new(open_segments(&self.folder, &next, &self.layers().partitions, false)?);
 

@@ -2,7 +2,7 @@
 
 use settee_storage::*;
 
-use crate::items_support::{Fixture, assert_fails};
+use crate::items_support::{Fixture, START, assert_fails, expiring, seconds};
 use crate::support::{DAY, ITEMS, contents, files};
 
 #[test]
@@ -38,6 +38,20 @@ fn a_collection_that_has_been_emptied_leaves_no_file() {
     items.wait(3 * DAY);
     items.store.compact().unwrap();
     assert!(files(items.store.dir(), ".seg").is_empty());
+}
+
+#[test]
+fn a_compaction_under_a_clock_that_is_ahead_does_not_stop_time() {
+    let items = Fixture::new();
+    items.upsert_with("erased", "1", expiring(seconds(DAY))).unwrap();
+    items.wait(10_000 * DAY);
+    items.store.compact().unwrap();
+    items.clock.set(seconds(START));
+    let items = items.reopen();
+    assert_fails!(items.touch("erased", Expiry::Never), Error::NotFound);
+    items.upsert_with("new", "1", expiring(seconds(5))).unwrap();
+    items.wait(5);
+    assert_fails!(items.get("new"), Error::NotFound);
 }
 
 #[test]
