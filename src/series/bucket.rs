@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use settee_storage::subdoc::{elements, members};
-use settee_storage::{Item, Result};
+use settee_storage::{Item, Result, SharedItem};
 
 use super::READINGS;
 use super::key::BucketKey;
@@ -16,24 +16,16 @@ pub(super) fn field(object: &[u8], name: &str) -> Option<Range<usize>> {
 }
 
 /// Where each reading is in a bucket, or `None` if it has no array of them.
-pub(super) fn readings(bucket: &Item) -> Option<Vec<Range<usize>>> {
+pub(super) fn readings(bucket: &SharedItem) -> Option<Vec<Range<usize>>> {
     if let Some(timeline) = bucket.timeline(READINGS) {
-        return Some(
-            (0..timeline.count()).map(|index| trimmed(&bucket.value, timeline.element(index))).collect(),
-        );
+        return Some((0..timeline.count()).map(|index| timeline.element(index)).collect());
     }
-    let array = field(&bucket.value, READINGS).filter(|array| bucket.value[array.start] == b'[')?;
+    let array = field(bucket.value(), READINGS).filter(|array| bucket.value()[array.start] == b'[')?;
     Some(
-        elements(&bucket.value[array.clone()])
+        elements(&bucket.value()[array.clone()])
             .map(|at| array.start + at.start..array.start + at.end)
             .collect(),
     )
-}
-
-#[inline]
-pub(super) fn trimmed(text: &[u8], range: Range<usize>) -> Range<usize> {
-    let start = range.end - text[range.clone()].trim_ascii_start().len();
-    start..start + text[start..range.end].trim_ascii_end().len()
 }
 
 /// A reading's time. One that an application appended by itself may have it in another form, or have none.
@@ -51,6 +43,8 @@ pub(super) fn time_in(object: &[u8], name: &str) -> Option<Timestamp> {
 pub(super) fn parts<'a>(
     bucket: BucketKey<'a>,
     get: impl Fn(&[u8]) -> Result<Option<Item>> + 'a,
-) -> impl Iterator<Item = Result<Item>> + 'a {
-    (1..).map_while(move |part| get(&bucket.part(part).to_vec()).transpose())
+) -> impl Iterator<Item = Result<SharedItem>> + 'a {
+    (1..)
+        .map_while(move |part| get(&bucket.part(part).to_vec()).transpose())
+        .map(|item| item.map(SharedItem::from))
 }

@@ -182,18 +182,19 @@ impl CatchUp<'_> {
             Err(Error::NotFound | Error::KeyLength { .. }) => Ok(None),
             found => found.map(Some),
         };
-        let mut newest: Option<(Timestamp, Bytes)> = None;
+        let mut newest: Option<(Timestamp, _, _)> = None;
         for item in bucket::parts(bucket, get) {
             let item = item?;
             for at in bucket::readings(&item).unwrap_or_default() {
-                let time = bucket::time_of(&item.value[at.clone()]).filter(|&time| time <= limit);
-                if let Some(time) = time.filter(|&time| newest.as_ref().is_none_or(|(best, _)| time >= *best))
+                let time = bucket::time_of(&item.value()[at.clone()]).filter(|&time| time <= limit);
+                if let Some(time) =
+                    time.filter(|&time| newest.as_ref().is_none_or(|(best, ..)| time >= *best))
                 {
-                    newest = Some((time, item.value.slice(at)));
+                    newest = Some((time, item.clone(), at));
                 }
             }
         }
-        Ok(newest.map(|(time, reading)| (time, Bytes::copy_from_slice(&reading))))
+        Ok(newest.map(|(time, item, at)| (time, Bytes::copy_from_slice(&item.value()[at]))))
     }
 
     fn update(

@@ -98,6 +98,11 @@ impl<'a> BucketKey<'a> {
         key
     }
 
+    /// The length of the key of the bucket's first part, with which the others' keys start.
+    pub fn first_part_len(self) -> usize {
+        BUCKET_PREFIX.len() + self.device.len() + SEPARATOR.len() + self.hour.0.len()
+    }
+
     pub fn part(self, part: u32) -> Self {
         Self { part, ..self }
     }

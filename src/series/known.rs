@@ -49,8 +49,8 @@ impl Known {
         };
         for item in bucket::parts(bucket, |key| transaction.get(readings, key)) {
             let item = item?;
-            known.parts.push(item.meta.cas);
-            let texts = bucket::readings(&item).unwrap_or_default().into_iter().map(|at| &item.value[at]);
+            known.parts.push(item.meta().cas);
+            let texts = bucket::readings(&item).unwrap_or_default().into_iter().map(|at| &item.value()[at]);
             let earlier = item.timeline(super::READINGS).map_or(0, |timeline| timeline.count() - 1);
             let times = texts.clone().skip(earlier).filter_map(bucket::time_of);
             known.latest = times.map(|time| time.as_microsecond()).fold(known.latest, i64::max);

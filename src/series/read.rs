@@ -1,20 +1,20 @@
 //! Reads a device's readings back, in time order.
 
 use std::collections::BTreeSet;
-use std::iter::Peekable;
+use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
-use bytes::Bytes;
-use jiff::Timestamp;
-use settee_storage::{Error, Item, Items, KeyRange, Timeline};
+use jiff::{SignedDuration, Timestamp};
+use settee_storage::{Error, Items, KeyRange, SharedItem, Timeline};
 
-use super::key::{self, BUCKET_PREFIX, BucketKey, DEVICE_PREFIX, Hour};
+use super::key::{self, BUCKET_PREFIX, BucketKey, DEVICE_PREFIX, Hour, SECONDS_PER_HOUR};
 use super::{DEVICES, READINGS, Result, Series, SeriesError, bucket};
 
 /// One stored reading.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Reading {
-    json: Bytes,
+    item: SharedItem,
+    at: Range<usize>,
     hour: Hour,
 }
 
@@ -22,12 +22,18 @@ impl Reading {
     /// Its text, as stored.
     #[inline]
     pub fn json(&self) -> &[u8] {
-        &self.json
+        &self.item.value()[self.at.clone()]
     }
 
     /// Its `ts`. For a reading that an application appended without one, the start of its bucket.
     pub fn time(&self) -> Timestamp {
-        time_or_start(&self.json, self.hour)
+        time_or_start(self.json(), self.hour)
+    }
+}
+
+impl fmt::Debug for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(self.json()))
     }
 }
 
@@ -35,40 +41,49 @@ fn time_or_start(reading: &[u8], hour: Hour) -> Timestamp {
     bucket::time_of(reading).or_else(|| hour.start()).unwrap_or(Timestamp::MIN)
 }
 
-/// One hour's readings that are still to be given.
-enum Pending {
-    /// The usual case: the bucket is known to be in order.
-    InOrder {
-        value: Bytes,
-        timeline: Timeline,
-        rest: Range<usize>,
-    },
-    Sorted(std::vec::IntoIter<(Timestamp, Bytes)>),
-}
-
 /// A device's readings in time order; those of one instant in the order in which they arrived.
 pub struct Readings {
     device: Box<[u8]>,
     times: (Bound<Timestamp>, Bound<Timestamp>),
-    /// The hours that the range starts and ends in. Only theirs need their times checked.
-    edges: [Hour; 2],
-    buckets: Peekable<Items>,
+    /// The hours that the range starts and ends inside. Only their readings need their times checked.
+    cut_hours: [Option<Hour>; 2],
+    buckets: Items,
+    next_bucket: Option<SharedItem>,
+    /// The hour in hand: its bucket's parts, and the part and place of each reading still to give, last first.
     hour: Hour,
-    pending: Pending,
+    parts: Vec<SharedItem>,
+    pending: Vec<(usize, Range<usize>)>,
 }
 
 impl Series {
     /// A device's readings within `times`, as they are when this is called.
     pub fn read(&self, device: &str, times: impl RangeBounds<Timestamp>) -> Result<Readings> {
         let times = (times.start_bound().cloned(), times.end_bound().cloned());
-        let hour = |bound, unbounded: &Hour| match bound {
-            Bound::Included(time) | Bound::Excluded(time) => Hour::of(time),
-            Bound::Unbounded => *unbounded,
+        let is_on_the_hour =
+            |time: Timestamp| time.subsec_nanosecond() == 0 && time.as_second() % SECONDS_PER_HOUR == 0;
+        let (first, is_first_cut) = match times.0 {
+            Bound::Included(time) => (Hour::of(time), !is_on_the_hour(time)),
+            Bound::Excluded(time) => (Hour::of(time), true),
+            Bound::Unbounded => (*key::all_hours().start(), false),
         };
-        let edges = [hour(times.0, key::all_hours().start()), hour(times.1, key::all_hours().end())];
-        let buckets = self.readings.scan(key::range(device.as_bytes(), edges[0]..=edges[1]))?.peekable();
-        let pending = Pending::Sorted(Vec::new().into_iter());
-        Ok(Readings { device: device.as_bytes().into(), times, edges, buckets, hour: edges[0], pending })
+        let (last, is_last_cut) = match times.1 {
+            Bound::Excluded(time) if is_on_the_hour(time) => {
+                (Hour::of(time.checked_sub(SignedDuration::from_secs(1)).unwrap_or(time)), false)
+            }
+            Bound::Included(time) | Bound::Excluded(time) => (Hour::of(time), true),
+            Bound::Unbounded => (*key::all_hours().end(), false),
+        };
+        let mut buckets = self.readings.scan(key::range(device.as_bytes(), first..=last))?;
+        Ok(Readings {
+            device: device.as_bytes().into(),
+            times,
+            cut_hours: [is_first_cut.then_some(first), is_last_cut.then_some(last)],
+            next_bucket: buckets.next_shared()?,
+            buckets,
+            hour: first,
+            parts: Vec::new(),
+            pending: Vec::with_capacity(64),
+        })
     }
 
     /// The names of the devices that have readings, in order.
@@ -109,57 +124,61 @@ impl Iterator for Readings {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let json = match &mut self.pending {
-                Pending::InOrder { value, timeline, rest } => {
-                    rest.next().map(|index| value.slice(bucket::trimmed(value, timeline.element(index))))
-                }
-                Pending::Sorted(rest) => rest.next().map(|(_, json)| json),
-            };
-            if let Some(json) = json {
-                return Some(Ok(Reading { json, hour: self.hour }));
-            }
-            if let Err(error) =
-                self.buckets.next()?.map_err(SeriesError::from).and_then(|item| self.open(item))
-            {
-                return Some(Err(error));
-            }
-        }
+        let place = self.next_place().transpose()?;
+        Some(place.map(|(part, at)| Reading { item: self.parts[part].clone(), at, hour: self.hour }))
     }
 }
 
 impl Readings {
+    /// The next reading's text, on loan. This is quicker than the iterator.
+    #[inline]
+    pub fn next_json(&mut self) -> Result<Option<&[u8]>> {
+        Ok(self.next_place()?.map(|(part, at)| &self.parts[part].value()[at]))
+    }
+
+    #[inline]
+    fn next_place(&mut self) -> Result<Option<(usize, Range<usize>)>> {
+        while self.pending.is_empty()
+            && let Some(item) = self.next_bucket.take()
+        {
+            self.open(item)?;
+        }
+        Ok(self.pending.pop())
+    }
+
     /// Makes the readings of `item`, and of any items that it continues in, the pending ones.
-    fn open(&mut self, item: Item) -> Result<()> {
-        let Some(key) = BucketKey::parse(&item.key).filter(|key| *key.device == *self.device) else {
+    fn open(&mut self, item: SharedItem) -> Result<()> {
+        self.next_bucket = self.buckets.next_shared()?;
+        let Some(key) = BucketKey::parse(item.key()).filter(|key| *key.device == *self.device) else {
             return Ok(());
         };
         self.hour = key.hour;
-        let first_key = if key.part == 1 { item.key.clone() } else { key.part(1).to_vec().into() };
-        let mut later_parts = Vec::new();
-        let may_be_part = |next: &settee_storage::Result<Item>| {
-            next.as_ref()
-                .is_ok_and(|next| next.key.len() > first_key.len() && next.key.starts_with(&first_key))
-        };
-        while let Some(next) = self.buckets.next_if(may_be_part) {
-            later_parts.push(next?);
+        self.parts.clear();
+        let first_key = &item.key()[..key.first_part_len()];
+        let may_be_part =
+            |next: &mut SharedItem| next.key().len() > first_key.len() && next.key().starts_with(first_key);
+        while let Some(next) = self.next_bucket.take_if(may_be_part) {
+            self.parts.push(next);
+            self.next_bucket = self.buckets.next_shared()?;
         }
-        self.pending = match item.timeline(READINGS).filter(|_| later_parts.is_empty()) {
-            Some(timeline) => {
-                Pending::InOrder { rest: self.within_times(&item, &timeline), value: item.value, timeline }
-            }
-            None => Pending::Sorted(self.sorted([item].into_iter().chain(later_parts))?.into_iter()),
-        };
-        Ok(())
+        if let Some(timeline) = item.timeline(READINGS).filter(|_| self.parts.is_empty()) {
+            let within = self.within_times(item.value(), timeline);
+            self.pending.extend(within.rev().map(|index| (0, timeline.element(index))));
+            self.parts.push(item);
+            return Ok(());
+        }
+        self.parts.push(item);
+        self.sort_parts()
     }
 
-    fn within_times(&self, item: &Item, timeline: &Timeline) -> Range<usize> {
+    #[inline]
+    fn within_times(&self, value: &[u8], timeline: Timeline<'_>) -> Range<usize> {
         // The first element for which `is_before` fails.
         let search = |is_before: &dyn Fn(Timestamp) -> bool| {
             let mut candidates = 0..timeline.count();
             while !candidates.is_empty() {
                 let middle = candidates.start.midpoint(candidates.end);
-                if is_before(time_or_start(&item.value[timeline.element(middle)], self.hour)) {
+                if is_before(time_or_start(&value[timeline.element(middle)], self.hour)) {
                     candidates.start = middle + 1;
                 } else {
                     candidates.end = middle;
@@ -168,34 +187,33 @@ impl Readings {
             candidates.start
         };
         let (start, end) = self.times;
-        let first = if self.hour == self.edges[0] {
-            search(&|time| !(start, Bound::Unbounded).contains(&time))
-        } else {
-            0
-        };
-        first..if self.hour == self.edges[1] {
+        let [cuts_start, cuts_end] = self.cut_hours.map(|hour| hour == Some(self.hour));
+        let first = if cuts_start { search(&|time| !(start, Bound::Unbounded).contains(&time)) } else { 0 };
+        first..if cuts_end {
             search(&|time| (Bound::Unbounded, end).contains(&time))
         } else {
             timeline.count()
         }
     }
 
-    fn sorted(&self, items: impl Iterator<Item = Item>) -> Result<Vec<(Timestamp, Bytes)>> {
-        let is_ours = |key: &BucketKey<'_>| *key.device == *self.device && key.hour == self.hour;
-        let mut parts: Vec<_> = items
-            .filter_map(|item| Some((BucketKey::parse(&item.key).filter(is_ours)?.part, item)))
-            .collect();
-        parts.sort_by_key(|(part, _)| *part);
+    fn sort_parts(&mut self) -> Result<()> {
+        let number = |item: &SharedItem| {
+            BucketKey::parse(item.key())
+                .filter(|key| *key.device == *self.device && key.hour == self.hour)
+                .map(|key| key.part)
+        };
+        self.parts.retain(|item| number(item).is_some());
+        self.parts.sort_by_key(number);
         let mut readings = Vec::new();
-        for (_, item) in parts {
-            let all = bucket::readings(&item)
-                .ok_or_else(|| SeriesError::NotABucket(item.key.escape_ascii().to_string()))?;
-            let timed = all
-                .into_iter()
-                .map(|at| (time_or_start(&item.value[at.clone()], self.hour), item.value.slice(at)));
+        for (part, item) in self.parts.iter().enumerate() {
+            let all = bucket::readings(item)
+                .ok_or_else(|| SeriesError::NotABucket(item.key().escape_ascii().to_string()))?;
+            let timed =
+                all.into_iter().map(|at| (time_or_start(&item.value()[at.clone()], self.hour), (part, at)));
             readings.extend(timed.filter(|(time, _)| self.times.contains(time)));
         }
         readings.sort_by_key(|(time, _)| *time);
-        Ok(readings)
+        self.pending.extend(readings.into_iter().rev().map(|(_, place)| place));
+        Ok(())
     }
 }

@@ -147,37 +147,9 @@ pub struct Item {
     pub value: Bytes,
     /// The metadata.
     pub meta: Meta,
-    /// When the elements of the array at `array_end` are known to be in time order: where the first
-    /// starts and where each ends, as little-endian `u32`s. Otherwise empty.
+    /// When the elements of the array at `array_end` are known to be in time order: where each starts
+    /// and ends, as little-endian `u32`s. Otherwise empty.
     pub(crate) element_bounds: Bytes,
-}
-
-impl Item {
-    /// Where the elements of the array at `path` are in the value, if the store knows without parsing
-    /// it that each has a `ts` in UTC and that none is earlier than the one before.
-    pub fn timeline(&self, path: &str) -> Option<Timeline> {
-        let is_path = self.meta.traits.array_end.as_ref().is_some_and(|array| *array.path == *path);
-        (is_path && !self.element_bounds.is_empty()).then(|| Timeline(self.element_bounds.clone()))
-    }
-}
-
-/// The places of an array's elements, which are in time order.
-#[derive(Clone, Debug)]
-pub struct Timeline(Bytes);
-
-impl Timeline {
-    /// The number of elements, which is never 0.
-    #[inline]
-    pub fn count(&self) -> usize {
-        self.0.len() / 4 - 1
-    }
-
-    /// Where an element is in the value, with any space around it. `index` must be less than the count.
-    #[inline]
-    pub fn element(&self, index: usize) -> Range<usize> {
-        let bound = |index: usize| u32::from_le_bytes(self.0.as_chunks().0[index]) as usize;
-        bound(index) + usize::from(index > 0)..bound(index + 1)
-    }
 }
 
 /// One edit to a value: `range` gives way to `text`.

@@ -32,6 +32,7 @@ mod options;
 mod partition;
 mod row;
 mod segment;
+mod shared_item;
 mod snapshot;
 mod stats;
 mod store;
@@ -51,7 +52,7 @@ pub use codec::FORMAT_VERSION;
 pub use collection::Collection;
 pub use error::{Error, Result};
 pub use feed::{Change, Changes, Cursor, Follower};
-pub use item::{Cas, Datatype, Item, Meta, Removal, Timeline};
+pub use item::{Cas, Datatype, Item, Meta, Removal};
 pub use items::{
     Batch, Counter, CounterOptions, Expiry, LookupOptions, MutateOptions, MutateResult, Mutation,
     StoreSemantics, WriteOptions,
@@ -61,6 +62,7 @@ pub use key_range::KeyRange;
 pub use options::{Commit, Durability, Options};
 pub use partition::Partitioning;
 pub use row::{Field, Row, Rows};
+pub use shared_item::{SharedItem, Timeline};
 pub use snapshot::{Items, Keys, Snapshot};
 pub use stats::{CollectionStats, Stats};
 pub use store::Store;

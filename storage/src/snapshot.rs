@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::engine::{Versions, View};
 use crate::items::check_key;
-use crate::{Collection, Error, Item, KeyRange, Meta, Result, Store};
+use crate::{Collection, Error, Item, KeyRange, Meta, Result, SharedItem, Store};
 
 /// The store at one moment. It keeps the memory and files of that moment, so do not hold it for long.
 #[derive(Clone)]
@@ -55,11 +55,12 @@ impl Items {
         Self(versions)
     }
 
+    /// The next item, in the form that costs least.
     #[inline]
-    fn next_item(&mut self) -> Result<Option<Item>> {
+    pub fn next_shared(&mut self) -> Result<Option<SharedItem>> {
         while self.0.advance()? {
             let item = self.0.item()?;
-            if item.meta.is_live(self.0.view().now()) {
+            if item.meta().is_live(self.0.view().now()) {
                 return Ok(Some(item));
             }
         }
@@ -72,7 +73,7 @@ impl Iterator for Items {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_item().transpose()
+        self.next_shared().map(|item| item.map(Item::from)).transpose()
     }
 }
 

@@ -1,11 +1,9 @@
 //! One stored version of an item, and how versions in several layers add up to its value.
 
-use bytes::{Bytes, BytesMut};
-
 use crate::codec::Reader;
 use crate::delta::Delta;
 use crate::row::{Printer, Row};
-use crate::{Cas, Item, Meta};
+use crate::{Cas, Meta};
 
 /// How a version holds its value. Every form has an *envelope* row; two also have *element* rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,23 +43,21 @@ pub(crate) trait RowSink {
     fn element(&mut self, row: Row<'_>);
 }
 
-/// Prints a version's rows as text.
+/// Prints versions' rows as text, one after another.
 #[derive(Default)]
 pub(crate) struct TextSink {
-    printer: Printer,
+    pub printer: Printer,
+    /// Where the value in hand starts.
+    start: usize,
     tail_len: usize,
     tail: Vec<u8>,
     comma: bool,
-    bounds: Vec<u8>,
-    /// Printed items are cut from this, so that a scan allocates once for many of them.
-    spare: BytesMut,
+    /// For each element printed, where it starts and ends in its value.
+    pub bounds: Vec<u8>,
 }
 
 impl TextSink {
-    /// A buffer that grew for a large value is not worth keeping.
-    const KEPT_CAPACITY: usize = 1 << 20;
-
-    /// Prints the rows that `visit` gives: the value, a fragment's text or an encoded delta.
+    /// Prints the rows that `visit` gives: a value, a fragment's text or an encoded delta.
     #[inline]
     pub fn print(
         &mut self,
@@ -69,52 +65,18 @@ impl TextSink {
         tail: usize,
         visit: impl FnOnce(&mut Self) -> Option<()>,
     ) -> Option<&[u8]> {
-        self.printer.clear();
-        self.bounds.clear();
+        self.start = self.printer.len();
         self.tail_len = if form == Form::Array { tail } else { 0 };
         self.comma = form == Form::Fragment;
         visit(self)?;
         self.printer.push(&self.tail);
-        Some(self.printer.text())
-    }
-
-    /// The value just printed, as an item. With `spare`, room is made for that many bytes of later items.
-    #[inline]
-    pub fn item(&mut self, key: &[u8], meta: Meta, in_time_order: bool, spare: usize) -> Item {
-        let bounds = if in_time_order { &self.bounds[..] } else { &[] };
-        let len = key.len() + self.printer.len() + bounds.len();
-        if self.spare.capacity() < len {
-            self.spare = BytesMut::with_capacity(len.max(spare));
-        }
-        let mut cut = |bytes: &[u8]| {
-            self.spare.extend_from_slice(bytes);
-            self.spare.split().freeze()
-        };
-        let (key, value) = (cut(key), cut(self.printer.text()));
-        let element_bounds = if bounds.is_empty() { Bytes::new() } else { cut(bounds) };
-        Item { key, value, meta, element_bounds }
-    }
-
-    pub fn reserve(&mut self, len: usize) {
-        self.printer.reserve(len);
-    }
-
-    /// The text just printed.
-    pub fn into_text(self) -> Bytes {
-        self.printer.into_text().into()
-    }
-
-    /// Lets go of memory that should not outlive the call in hand.
-    pub fn release(&mut self) {
-        self.spare = BytesMut::new();
-        if self.printer.capacity() > Self::KEPT_CAPACITY {
-            *self = Self::default();
-        }
+        self.printer.text().get(self.start..)
     }
 
     #[inline]
-    fn mark_bound(&mut self) {
-        self.bounds.extend_from_slice(&(self.printer.len() as u32).to_le_bytes());
+    pub fn clear(&mut self) {
+        self.printer.clear();
+        self.bounds.clear();
     }
 }
 
@@ -122,8 +84,7 @@ impl RowSink for TextSink {
     #[inline]
     fn envelope(&mut self, row: Row<'_>) {
         self.printer.row(row);
-        self.printer.split_tail(self.tail_len, &mut self.tail);
-        self.mark_bound();
+        self.printer.split_tail(self.tail_len.min(self.printer.len() - self.start), &mut self.tail);
     }
 
     #[inline]
@@ -131,8 +92,10 @@ impl RowSink for TextSink {
         if std::mem::replace(&mut self.comma, true) {
             self.printer.push(b",");
         }
+        let start = self.printer.len() - self.start + row.shape.margins[0];
         self.printer.row(row);
-        self.mark_bound();
+        let end = self.printer.len() - self.start - row.shape.margins[1];
+        self.bounds.extend_from_slice(&((end as u64) << 32 | start as u64).to_le_bytes());
     }
 }
 

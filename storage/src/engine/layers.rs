@@ -69,11 +69,11 @@ impl Layers {
             match body {
                 Collapsed::Text(text) => found.add(head, Bytes::from(text.into_owned())),
                 Collapsed::Rows => {
-                    sink.reserve(head.meta.size as usize * usize::from(!head.form.needs_base()));
+                    sink.printer.reserve(head.meta.size as usize * usize::from(!head.form.needs_base()));
                     let printed =
                         sink.print(head.form, head.meta.traits.tail(), |sink| table.visit(&mut chain, sink));
                     printed.ok_or_else(|| self.broken(lookup.key))?;
-                    found.add(head, sink.into_text())
+                    found.add(head, sink.printer.into_text().into())
                 }
             }
         })?;

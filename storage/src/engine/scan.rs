@@ -11,7 +11,7 @@ use crate::expiries::Expiries;
 use crate::memtable::{Memtable, Run};
 use crate::partition::UNDATED;
 use crate::segment::{SegmentCursor, SegmentInfo};
-use crate::{Error, Item, KeyRange, Meta, Result};
+use crate::{Error, KeyRange, Meta, Result, SharedItem};
 
 struct RecentCursor {
     recent: Arc<Recent>,
@@ -166,12 +166,15 @@ impl Versions {
     }
 
     #[inline]
-    pub fn item(&mut self) -> Result<Item> {
+    pub fn item(&mut self) -> Result<SharedItem> {
         if let Source::Segment(cursor) = self.merge.newest()
-            && let Some(item) = cursor.item(&self.view.layers.cache)?
+            && let Some(item) = cursor.shared_item(&self.view.layers.cache, self.range.end())?
         {
             return Ok(item);
         }
-        self.view.item(self.collection, self.key())?.ok_or_else(|| self.view.layers.broken(self.key()))
+        self.view
+            .item(self.collection, self.key())?
+            .map(SharedItem::from)
+            .ok_or_else(|| self.view.layers.broken(self.key()))
     }
 }

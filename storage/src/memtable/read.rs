@@ -140,6 +140,7 @@ impl Memtable {
         text: &'t mut TextSink,
     ) -> Option<&'t [u8]> {
         let tail = self.traits[nodes.first()?.traits()].tail();
+        text.clear();
         text.print(form, tail, |sink| self.visit_nodes(nodes, cells, sink))
     }
 }

@@ -50,6 +50,8 @@ pub(crate) struct Shape {
     /// The slot of the top-level `ts`, by which an array's elements are ordered.
     pub time_slot: Option<usize>,
     pub nesting: usize,
+    /// How much white space the text starts and ends with.
+    pub margins: [usize; 2],
     pub hash: u64,
 }
 
@@ -83,6 +85,8 @@ impl Shape {
             fields: fields.into(),
             time_slot,
             nesting: nesting(template),
+            margins: [template.trim_ascii_start(), template.trim_ascii_end()]
+                .map(|rest| (template.len() - rest.len()) * usize::from(!rest.is_empty())),
             hash: xxh3_64(template),
         }
     }

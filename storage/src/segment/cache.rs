@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::Item;
+use crate::shared_item::Rebuilt;
 
 /// A page's file and offset, which no other page of the store ever has.
 pub(super) type PageId = (u64, u64);
-/// For each entry of a page, its item if it needs no other version.
-pub(super) type Items = Arc<[Option<Item>]>;
+type Items = Arc<Rebuilt>;
 
 /// Rebuilding a whole page costs as much as many gets, so it must have earned its place: soon while
 /// there is room, but not on a scan's first pass, and seldom once it would push another page out.
@@ -24,9 +23,7 @@ struct Size;
 
 impl Weighter<PageId, Items> for Size {
     fn weight(&self, _: &PageId, items: &Items) -> u64 {
-        let text =
-            items.iter().flatten().map(|item| item.key.len() + item.value.len() + item.element_bounds.len());
-        (text.sum::<usize>() + size_of_val(&items[..]) + 128) as u64
+        (items.bytes.len() + size_of_val(&*items.places) + 192) as u64
     }
 }
 

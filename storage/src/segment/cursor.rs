@@ -4,16 +4,18 @@ use std::cell::RefCell;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
-use super::cache::Items;
+use bytes::Bytes;
+
 use super::page_reader::PageReader;
 use super::{PageCache, Segment};
+use crate::shared_item::{Place, Rebuilt};
 use crate::version::{Head, RowSink, TextSink};
-use crate::{Error, Item, Result};
+use crate::{Error, Item, Result, SharedItem};
 
-/// A scan's items are cut from buffers of this size.
-const SCAN_BUFFER: usize = 16 << 10;
+/// A scan rebuilds about this much at a time, unless its range or the page ends sooner.
+const SCAN_STEP_BYTES: usize = 32 << 10;
 const POOLED_SCRATCHES: usize = 8;
-const POOLED_TEXT_BYTES: usize = 256 << 10;
+const POOLED_TEXT_BYTES: usize = 512 << 10;
 
 /// The buffers that reading needs. Each thread keeps a few, so that a get allocates only its result.
 #[derive(Default)]
@@ -21,6 +23,7 @@ struct Scratch {
     reader: PageReader,
     text: TextSink,
     key: Vec<u8>,
+    places: Vec<Place>,
 }
 
 thread_local! {
@@ -44,10 +47,11 @@ impl Pooled {
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        if let Some(mut scratch) =
-            self.0.take().filter(|scratch| scratch.reader.memory() <= POOLED_TEXT_BYTES)
+        if let Some(scratch) = self
+            .0
+            .take()
+            .filter(|scratch| scratch.reader.memory() + scratch.text.printer.capacity() <= POOLED_TEXT_BYTES)
         {
-            scratch.text.release();
             // A thread that is ending has no pool left, and no use for one.
             let _ = POOL.try_with(|pool| {
                 let mut pool = pool.borrow_mut();
@@ -59,32 +63,25 @@ impl Drop for Pooled {
     }
 }
 
-enum Cached {
-    NotAsked,
-    Absent,
-    Present(Items),
-}
-
 pub(crate) struct SegmentCursor {
     segment: Arc<Segment>,
     scratch: Pooled,
     page: usize,
     span: Range<usize>,
     entry: usize,
-    /// Whether this reads one key only.
-    single: bool,
-    cached: Cached,
+    /// Whether the cache has been asked for this page, and the text at hand for some of its entries.
+    asked: bool,
+    rebuilt: Option<Arc<Rebuilt>>,
 }
 
 impl SegmentCursor {
-    /// At the version of `key`, if the segment has one. The cursor cannot advance.
+    /// At the version of `key`, if the segment has one. The cursor cannot advance, or give its key.
     pub fn at(segment: &Arc<Segment>, key: &[u8]) -> Result<Option<Self>> {
         let (mut cursor, place) = Self::search(segment, key)?;
         let Ok(entry) = place else { return Ok(None) };
-        (cursor.entry, cursor.single) = (entry, true);
+        cursor.entry = entry;
         cursor.scratch.get().reader.stop_after(entry);
-        cursor.scratch.get().key.clear();
-        cursor.scratch.get().key.extend_from_slice(key);
+
         Ok(Some(cursor))
     }
 
@@ -104,7 +101,7 @@ impl SegmentCursor {
         let opened = segment.open()?;
         let (segment, scratch) = (segment.clone(), Pooled::take());
         let mut cursor =
-            Self { segment, scratch, page: 0, span: 0..0, entry: 0, single: false, cached: Cached::NotAsked };
+            Self { segment, scratch, page: 0, span: 0..0, entry: 0, asked: false, rebuilt: None };
         cursor.open_page(opened.page_for(key))?;
         let place = cursor.scratch.get().reader.search(&opened.bytes[cursor.span.start..], key);
         Ok((cursor, place))
@@ -126,13 +123,17 @@ impl SegmentCursor {
             self.open_page(self.page + 1)?;
         }
         let Scratch { reader, key, .. } = self.scratch.get();
-        reader.key(&self.segment.open()?.bytes[self.span.start..], self.entry, key);
+        let [prefix, suffix] = reader.key(&self.segment.open()?.bytes[self.span.start..], self.entry);
+        key.clear();
+        key.extend_from_slice(prefix);
+        key.extend_from_slice(suffix);
         Ok(true)
     }
 
     fn open_page(&mut self, page: usize) -> Result<()> {
         let opened = self.segment.open()?;
-        (self.page, self.span, self.entry, self.cached) = (page, opened.page(page)?, 0, Cached::NotAsked);
+        (self.page, self.span, self.entry, self.asked, self.rebuilt) =
+            (page, opened.page(page)?, 0, false, None);
         // The reader gets the bytes after the page too, so that it can load whole words up to the page's end.
         self.scratch.get().reader.open(&opened.bytes[self.span.start..]).ok_or_else(|| self.malformed())
     }
@@ -169,6 +170,7 @@ impl SegmentCursor {
         let opened = self.segment.open()?;
         let page = &opened.bytes[self.span.start..];
         let Scratch { reader, text, .. } = self.scratch.get();
+        text.clear();
         let printed = text.print(head.form, head.meta.traits.tail(), |sink| {
             reader.visit(page, self.entry, &opened.footer.schema, sink)
         });
@@ -180,50 +182,109 @@ impl SegmentCursor {
     /// The item, unless this version is a change to an older one.
     #[inline]
     pub fn item(&mut self, cache: &PageCache) -> Result<Option<Item>> {
-        if let Cached::NotAsked = self.cached {
-            self.cached = self.ask(cache)?.map_or(Cached::Absent, Cached::Present);
+        let item = |place: &Place, bytes| place.is_whole.then(|| place.item(bytes));
+        if let Some(page) = self.ask(cache)? {
+            return Ok(item(&page.places[self.entry], &page.bytes));
         }
-        match &self.cached {
-            Cached::Present(items) => Ok(items.get(self.entry).cloned().flatten()),
-            _ => self.rebuild(if self.single { 0 } else { SCAN_BUFFER }),
-        }
+        let bytes = self.rebuild(self.entry..self.entry + 1, 0)?;
+        Ok(item(&self.scratch.get().places[0], &bytes))
     }
 
+    /// As `item`, for a scan that goes on up to the key `end`.
     #[inline]
-    fn rebuild(&mut self, spare: usize) -> Result<Option<Item>> {
-        let head = self.head()?;
-        if head.form.needs_base() {
-            return Ok(None);
+    pub fn shared_item(&mut self, cache: &PageCache, end: Bound<&[u8]>) -> Result<Option<SharedItem>> {
+        match &self.rebuilt {
+            Some(rebuilt) if self.entry < rebuilt.first + rebuilt.places.len() => {
+                Ok(SharedItem::of(rebuilt, self.entry))
+            }
+            _ => {
+                let rebuilt = self.rebuild_ahead(cache, end)?;
+                Ok(SharedItem::of(self.rebuilt.insert(rebuilt), self.entry))
+            }
         }
-        self.text(&head)?;
-        let Scratch { reader, text, key } = self.scratch.get();
-        Ok(Some(text.item(key, head.meta, reader.in_time_order(self.entry), spare)))
     }
 
-    fn ask(&self, cache: &PageCache) -> Result<Option<Items>> {
+    fn rebuild_ahead(&mut self, cache: &PageCache, end: Bound<&[u8]>) -> Result<Arc<Rebuilt>> {
+        if !std::mem::replace(&mut self.asked, true)
+            && let Some(page) = self.ask(cache)?
+        {
+            return Ok(page);
+        }
+        let page = &self.segment.open()?.bytes[self.span.start..];
+        let reader = &self.scratch.get().reader;
+        let end = match end {
+            Bound::Included(key) | Bound::Excluded(key) => {
+                reader.search(page, key).map_or_else(|entry| entry, |entry| entry + 1)
+            }
+            Bound::Unbounded => reader.entries(),
+        };
+        self.rebuild_shared(self.entry..end.max(self.entry + 1), SCAN_STEP_BYTES)
+    }
+
+    /// The whole page as text, if the cache has it or this visit earns it a place there.
+    #[inline]
+    fn ask(&mut self, cache: &PageCache) -> Result<Option<Arc<Rebuilt>>> {
         let id = (self.segment.info.file, self.segment.info.offset + self.span.start as u64);
         let found = cache.get(id);
         if found.is_some() || !self.segment.open()?.count_visit(self.page, cache.price()) {
             return Ok(found);
         }
-        let segment = self.segment.clone();
-        let mut all = Self { segment, scratch: Pooled::take(), span: 0..0, cached: Cached::Absent, ..*self };
+        let (segment, scratch) = (self.segment.clone(), Pooled::take());
+        let mut all = Self { segment, scratch, span: 0..0, rebuilt: None, ..*self };
         all.open_page(self.page)?;
         let entries = 0..all.scratch.get().reader.entries();
-        let mut bytes = 0;
-        for entry in entries.clone() {
-            all.move_to(entry)?;
-            let size = all.head()?.meta.size as usize;
-            bytes += all.key().len() + size + 4 * (all.scratch.get().reader.elements(entry) + 1);
-        }
-        if !cache.fits(bytes) {
+        let sizes =
+            entries.clone().map(|entry| all.move_to(entry).and_then(|_| Ok(all.head()?.meta.size as usize)));
+        if !cache.fits(sizes.sum::<Result<_>>()?) {
             return Ok(None);
         }
-        let items: Items = entries
-            .map(|entry| all.move_to(entry).and_then(|_| all.rebuild(bytes)))
-            .collect::<Result<_>>()?;
-        cache.insert(id, items.clone());
-        Ok(Some(items))
+        let page = all.rebuild_shared(entries, usize::MAX)?;
+        cache.insert(id, page.clone());
+        Ok(Some(page))
+    }
+
+    fn rebuild_shared(&mut self, entries: Range<usize>, enough: usize) -> Result<Arc<Rebuilt>> {
+        let (first, bytes) = (entries.start, self.rebuild(entries, enough)?);
+        Ok(Arc::new(Rebuilt { bytes, first, places: self.scratch.get().places.drain(..).collect() }))
+    }
+
+    /// Prints `entries`, stopping once it has `enough` bytes, and leaves their places in the scratch.
+    /// Keys and bounds come after all the values, so that a reader of those alone touches little memory.
+    fn rebuild(&mut self, entries: Range<usize>, enough: usize) -> Result<Bytes> {
+        let opened = self.segment.open()?;
+        let (page, malformed) = (&opened.bytes[self.span.start..], || malformed(&self.segment));
+        let Scratch { reader, text, places, .. } = self.scratch.get();
+        text.clear();
+        places.clear();
+        for entry in entries.clone() {
+            let Head { meta, form, .. } = reader.head(page, entry).ok_or_else(malformed)?;
+            let (start, bounds_start) = (text.printer.len() as u32, text.bounds.len());
+            if !form.needs_base() {
+                let value = text.print(form, meta.traits.tail(), |sink| {
+                    reader.visit(page, entry, &opened.footer.schema, sink)
+                });
+                value.filter(|value| value.len() == meta.size as usize).ok_or_else(malformed)?;
+            }
+            if !reader.in_time_order(entry) {
+                text.bounds.truncate(bounds_start);
+            }
+            let (value, element_bounds) =
+                (start..text.printer.len() as u32, bounds_start as u32..text.bounds.len() as u32);
+            places.push(Place { meta, is_whole: !form.needs_base(), key: 0..0, value, element_bounds });
+            if text.printer.len() >= enough {
+                break;
+            }
+        }
+        let values_len = text.printer.len() as u32;
+        text.printer.push(&text.bounds);
+        for (entry, place) in entries.zip(places) {
+            place.element_bounds =
+                values_len + place.element_bounds.start..values_len + place.element_bounds.end;
+            let start = text.printer.len() as u32;
+            reader.key(page, entry).iter().for_each(|part| text.printer.push(part));
+            place.key = start..text.printer.len() as u32;
+        }
+        Ok(Bytes::copy_from_slice(text.printer.text()))
     }
 
     fn malformed(&self) -> Error {

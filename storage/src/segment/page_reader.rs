@@ -105,10 +105,8 @@ impl PageReader {
     }
 
     #[inline]
-    pub fn key(&self, page: &[u8], entry: usize, key: &mut Vec<u8>) {
-        key.clear();
-        key.extend_from_slice(&page[self.prefix.clone()]);
-        key.extend_from_slice(self.suffix(entry));
+    pub fn key<'a>(&'a self, page: &'a [u8], entry: usize) -> [&'a [u8]; 2] {
+        [&page[self.prefix.clone()], self.suffix(entry)]
     }
 
     /// The entry with `key`, or else the place where it would be.
@@ -172,8 +170,7 @@ impl PageReader {
         self.column(HeadColumn::Form, entry) & IN_TIME_ORDER != 0
     }
 
-    /// Call `head` first.
-    pub fn elements(&self, entry: usize) -> usize {
+    fn elements(&self, entry: usize) -> usize {
         self.column(HeadColumn::Elements, entry) as u32 as usize
     }
 

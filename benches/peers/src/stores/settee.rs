@@ -58,8 +58,9 @@ impl Store for Settee {
     }
 
     fn read_day(&self, day: &Day, visit: Visit) -> Result<()> {
-        for reading in self.series.read(&day.device, day.times.clone())? {
-            visit(reading?.json());
+        let mut readings = self.series.read(&day.device, day.times.clone())?;
+        while let Some(json) = readings.next_json()? {
+            visit(json);
         }
         Ok(())
     }
