@@ -44,7 +44,7 @@ fn attach(devices: &Collection, scope: &str) {
     let mut place: Option<(CollectionId, Cursor)> = None;
     devices.derive_with(move |store| {
         let [Ok(readings), Ok(devices)] = names.each_ref().map(|name| store.collection(name)) else {
-            return Ok(());
+            return Ok(true);
         };
         let follower = readings.follower(DEVICES)?;
         let kept = place.take().filter(|(id, _)| *id == readings.id()).map(|(_, cursor)| Ok(Some(cursor)));
@@ -56,9 +56,12 @@ fn attach(devices: &Collection, scope: &str) {
                 devices: &devices,
                 present: present.unwrap_or(Timestamp::MAX),
             };
-            place = Some((readings.id(), catch_up.run(&follower, cursor)?));
+            let reached = catch_up.run(&follower, cursor.clone())?;
+            let is_complete = reached.is_some();
+            place = Some((readings.id(), reached.unwrap_or(cursor)));
+            return Ok(is_complete);
         }
-        Ok(())
+        Ok(true)
     });
 }
 
@@ -90,10 +93,10 @@ struct CatchUp<'a> {
 }
 
 impl CatchUp<'_> {
-    /// Returns the cursor to go on from.
-    fn run(&self, follower: &Follower, from: Cursor) -> Result<Cursor> {
+    /// Returns the cursor to go on from, or `None` if these changes must be tried again.
+    fn run(&self, follower: &Follower, from: Cursor) -> Result<Option<Cursor>> {
         let present = Hour::of(self.present);
-        let mut changes = follower.changes(from.clone());
+        let mut changes = follower.changes(from);
         let snapshot = changes.snapshot().clone();
         let mut changed: Vec<Latest> = Vec::new();
         let (mut any, mut complete) = (false, true);
@@ -112,14 +115,14 @@ impl CatchUp<'_> {
             changed.last_mut().into_iter().for_each(|latest| latest.add(bucket.hour, present));
         }
         if !(self.update_all(&snapshot, &changed)? && complete) {
-            return Ok(from);
+            return Ok(None);
         }
         if any {
             self.devices
                 .store()
                 .transact(Commit::Deferred, |transaction| transaction.save(follower, &changes.cursor()))?;
         }
-        Ok(changes.cursor())
+        Ok(Some(changes.cursor()))
     }
 
     /// Returns false if a document was locked, and must be tried again.

@@ -8,7 +8,7 @@ use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
 use crate::{Collection, Result, Store};
 
-type CatchUp = Box<dyn FnMut(&Store) -> Result<()> + Send>;
+type CatchUp = Box<dyn FnMut(&Store) -> Result<bool> + Send>;
 
 struct Derivation {
     catch_up: CatchUp,
@@ -21,12 +21,13 @@ pub(crate) struct Derivations(RwLock<Vec<(CollectionId, Arc<Mutex<Derivation>>)>
 
 impl Collection {
     /// Has `catch_up` called before any read or write of this collection, if anything may have changed
-    /// since its last call. It lasts until the store closes, and replaces any earlier one.
+    /// since its last call, or if that returned false to say that it left work undone. It lasts until the
+    /// store closes, and replaces any earlier one.
     ///
     /// `catch_up` reads through a [`Follower`](crate::Follower) and writes through a
     /// [`Transaction`](crate::Transaction): any other use of this collection would wait for it forever.
     /// It is given the store because a handle of its own would keep the store open.
-    pub fn derive_with(&self, catch_up: impl FnMut(&Store) -> Result<()> + Send + 'static) {
+    pub fn derive_with(&self, catch_up: impl FnMut(&Store) -> Result<bool> + Send + 'static) {
         let mut all = self.store().0.derivations.0.write();
         all.retain(|(id, _)| *id != self.id());
         all.push((self.id(), Arc::new(Mutex::new(Derivation { catch_up: Box::new(catch_up), seen: None }))));
@@ -41,8 +42,7 @@ impl Store {
         due.iter().try_for_each(|(_, derivation)| {
             let mut derivation = derivation.lock();
             let present = Some((self.engine().visible_seq(), unix_seconds(self.now())));
-            if derivation.seen != present {
-                (derivation.catch_up)(self)?;
+            if derivation.seen != present && (derivation.catch_up)(self)? {
                 derivation.seen = present;
             }
             Ok(())
