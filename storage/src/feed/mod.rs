@@ -145,7 +145,7 @@ impl Changes {
                 };
                 if reported? {
                     let is_unchecked = meta.traits.content == Content::Unchecked;
-                    let meta = if is_unchecked { versions.item()?.meta } else { meta };
+                    let meta = if is_unchecked { versions.item()?.meta().clone() } else { meta };
                     versions.key().clone_into(&mut pass.key);
                     return Ok(Some(as_of(meta, view.now())));
                 }
