@@ -184,8 +184,10 @@ impl Appender {
         };
         (known.parts[last_part], known.tail) =
             (cas, transaction.array_tail(readings, &last_key, &self.kind)?);
-        // Mostly the bucket is here only because it was sealed, and can go back to the quick way.
-        if let Some(tail) = known.tail.filter(|_| loaded && last_part == 0 && is_latest) {
+        // Mostly the bucket is here only because it was sealed, and can go back to the quick way. But
+        // two hours that took turns at that, as a backlog and live readings do, would be read again each time.
+        let is_free = || !self.open.contains_key(arrival.device);
+        if let Some(tail) = known.tail.filter(|_| loaded && last_part == 0 && is_latest && is_free()) {
             self.known.forget(&self.key);
             self.keep_open(arrival, tail);
         }

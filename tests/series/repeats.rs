@@ -2,7 +2,7 @@
 
 use settee::{Durability, MutateSpec, Options, Series};
 
-use crate::support::{BUCKET, Fixture, SCOPE, reading};
+use crate::support::{BUCKET, Fixture, SCOPE, at, reading};
 
 #[test]
 fn a_repeat_is_found_wherever_the_first_one_is() {
@@ -48,6 +48,30 @@ fn a_reading_that_someone_took_out_is_stored_again_and_one_put_in_is_not() {
         assert_eq!(fixture.add(&[reading(1, 1), reading(2, 1), reading(1, 1)]), (2, 1));
         assert_eq!(fixture.read("d", ..), [reading(1, 1), reading(2, 1)]);
     }
+}
+
+#[test]
+fn a_backlog_can_arrive_between_live_readings() {
+    let fixture = Fixture::new();
+    let at = |hour, number: usize| at(&format!("2026-12-01T{hour:02}:00:00.{number:06}Z"));
+    let turns: Vec<_> = (0..5_000).flat_map(|number| [at(8, number), at(11, number)]).collect();
+    for half in turns.chunks(5_000) {
+        assert_eq!(fixture.add(half), (5_000, 0));
+        fixture.store.flush().unwrap();
+    }
+    assert_eq!(fixture.add(&turns), (0, 10_000));
+    assert!(fixture.read("d", ..).iter().eq(turns.iter().step_by(2).chain(turns.iter().skip(1).step_by(2))));
+}
+
+#[test]
+fn readings_whose_keys_are_data_are_kept_like_any_others() {
+    let fixture = Fixture::new();
+    let own_key = |number| format!(r#"{{"ts":"2026-12-01T08:00:00.{number:04}Z","tag{number}":1.50}}"#);
+    let all: Vec<_> = (0..4_000).map(own_key).collect();
+    all.chunks(1_000).for_each(|batch| assert_eq!(fixture.add(batch), (1_000, 0)));
+    fixture.store.compact().unwrap();
+    assert_eq!(fixture.add(&all), (0, 4_000));
+    assert!(fixture.read("d", ..) == all);
 }
 
 #[test]
