@@ -15,6 +15,8 @@ const MAX_SLOTS: usize = 4096;
 const MAX_TEMPLATE_BYTES: usize = 256 << 10;
 /// Past this, no more shapes are learned, and the next `clear` forgets them all.
 const MAX_SHAPE_MEMORY: usize = 4 << 20;
+/// The same goes once this many literals can follow one: the keys are data, and each is tried in turn.
+const MAX_SIBLINGS: usize = 256;
 const NONE: u32 = u32::MAX;
 const UNSPLIT: u32 = 0;
 
@@ -42,6 +44,7 @@ struct RowStart {
 pub struct Rows {
     shapes: Vec<Arc<Shape>>,
     shape_memory: usize,
+    is_crowded: bool,
     /// The first edge is the first child of the root.
     edges: Vec<Edge>,
     parser: Parser,
@@ -59,6 +62,7 @@ impl Default for Rows {
         Self {
             shapes: vec![Shape::unsplit().clone()],
             shape_memory: 0,
+            is_crowded: false,
             edges: Vec::new(),
             parser: Parser::default(),
             starts: Vec::new(),
@@ -105,7 +109,7 @@ impl Rows {
 
     /// Drops all rows.
     pub fn clear(&mut self) {
-        if self.shape_memory > MAX_SHAPE_MEMORY {
+        if !self.can_learn() {
             *self = Self::default();
         }
         self.starts.clear();
@@ -184,7 +188,7 @@ impl Rows {
         if !is_json(json) {
             return None;
         }
-        if self.shape_memory <= MAX_SHAPE_MEMORY
+        if self.can_learn()
             && let Some(template) = template_of(json)
         {
             self.learn(Shape::new(&template));
@@ -194,6 +198,11 @@ impl Rows {
         }
         (self.tags[self.cells], self.values[self.cells]) = (tag::VERBATIM, tag::span(start, end - start));
         Some(UNSPLIT)
+    }
+
+    #[inline]
+    fn can_learn(&self) -> bool {
+        self.shape_memory <= MAX_SHAPE_MEMORY && !self.is_crowded
     }
 
     fn learn(&mut self, shape: Shape) {
@@ -206,7 +215,7 @@ impl Rows {
         let mut parent = NONE;
         for (slot, literal) in shape.literals.iter().enumerate() {
             let last = slot == shape.slots();
-            let mut previous = NONE;
+            let (mut previous, mut siblings) = (NONE, 0);
             let mut candidate = self.edges.get(parent as usize).map_or(0, |parent| parent.first_child);
             while let Some(edge) = self.edges.get(candidate as usize) {
                 let known = &self.shapes[edge.shape as usize];
@@ -215,8 +224,9 @@ impl Rows {
                 {
                     break;
                 }
-                (previous, candidate) = (candidate, edge.next_sibling);
+                (previous, candidate, siblings) = (candidate, edge.next_sibling, siblings + 1);
             }
+            self.is_crowded |= siblings >= MAX_SIBLINGS;
             if candidate as usize >= self.edges.len() {
                 candidate = self.edges.len() as u32;
                 if previous != NONE {
