@@ -1,5 +1,6 @@
 //! Changes the manifest, and brings the layers and the folder into line with it.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -85,7 +86,7 @@ pub(super) fn open_segments(
         let segment = match open.get(&(info.file, info.offset)) {
             Some(&segment) => segment.clone(),
             None => {
-                if !files.contains_key(&info.file) {
+                if let Entry::Vacant(entry) = files.entry(info.file) {
                     let path = folder.path(&segment::file_name(info.file));
                     let mapped = folder.fs.map(&path).map_err(Error::io(&path));
                     let bytes = match mapped
@@ -99,7 +100,7 @@ pub(super) fn open_segments(
                         }
                         other => Ok(other?),
                     };
-                    files.insert(info.file, (Arc::new(path), bytes));
+                    entry.insert((Arc::new(path), bytes));
                 }
                 let (path, bytes) = &files[&info.file];
                 Arc::new(Segment::new(info.clone(), path.clone(), bytes))
