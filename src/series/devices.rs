@@ -23,7 +23,7 @@ pub(super) fn start_following(readings: &Collection, scope: &str) -> Result<()> 
     let devices = store.ensure_collection(&format!("{scope}.{DEVICES}"))?;
     let follower = readings.follower(DEVICES)?;
     if follower.checkpoint()?.is_none() {
-        store.transact(Commit::Deferred, |transaction| transaction.save(&follower, &Cursor::default()))?;
+        store.transact(Commit::Derived, |transaction| transaction.save(&follower, &Cursor::default()))?;
     }
     attach(&devices, scope);
     Ok(())
@@ -120,7 +120,7 @@ impl CatchUp<'_> {
         if any {
             self.devices
                 .store()
-                .transact(Commit::Deferred, |transaction| transaction.save(follower, &changes.cursor()))?;
+                .transact(Commit::Derived, |transaction| transaction.save(follower, &changes.cursor()))?;
         }
         Ok(Some(changes.cursor()))
     }
@@ -132,7 +132,7 @@ impl CatchUp<'_> {
         if newest.is_empty() {
             return Ok(true);
         }
-        self.devices.store().transact(Commit::Deferred, |transaction| {
+        self.devices.store().transact(Commit::Derived, |transaction| {
             let mut complete = true;
             for (latest, (time, reading)) in
                 changed.iter().zip(newest).filter_map(|(latest, newest)| Some((latest, newest?)))

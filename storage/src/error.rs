@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// The result of a call to the store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. A write that fails has changed nothing.
+/// Why a call failed. A write that fails has changed nothing, unless the error is [`Error::SyncFailed`].
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -45,8 +45,8 @@ pub enum Error {
     /// Another process has the store open.
     #[error("the store in {} is open in another process", .0.display())]
     InUse(PathBuf),
-    /// A sync failed, so what is on disk is unknown until the store is opened again.
-    #[error("the store takes no writes until it is reopened, because a sync failed: {0}")]
+    /// A sync failed, so the call's change may or may not last. The next write recovers the store.
+    #[error("a sync failed, so the change may not last: {0}")]
     SyncFailed(String),
     /// The store has been closed.
     #[error("the store is closed")]

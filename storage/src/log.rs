@@ -29,6 +29,8 @@ pub(crate) fn file_name(number: u64) -> String {
 pub(crate) struct Log {
     pub number: u64,
     pub path: PathBuf,
+    /// Whether an earlier process wrote to it and did not close it.
+    pub was_left_open: bool,
     file: Box<dyn WritableFile>,
     tail: Mutex<Tail>,
     /// Every record that starts before this offset is durable.
@@ -71,9 +73,11 @@ impl Log {
     pub fn resume(folder: &Folder, number: u64, contents: &Contents, closed_len: u64) -> Result<Self> {
         let path = folder.path(&file_name(number));
         let file = folder.fs.open(&path).map_err(Error::io(&path))?;
-        let log = Self::ending_at(number, path, file, contents.end, contents.ops.len());
-        if contents.file_len != closed_len {
-            log.trim(folder)?;
+        let mut log = Self::ending_at(number, path, file, contents.end, contents.ops.len());
+        log.was_left_open = contents.file_len != closed_len;
+        if log.was_left_open {
+            // It takes no more records, so it can still be read if this fails.
+            let _ = log.trim(folder);
         }
         Ok(log)
     }
@@ -81,7 +85,7 @@ impl Log {
     fn ending_at(number: u64, path: PathBuf, file: Box<dyn WritableFile>, end: u64, ops_len: usize) -> Self {
         let tail =
             Tail { end, next: end.next_multiple_of(PAGE), allocated: end, ops_len, record: Vec::new() };
-        Self { number, path, file, tail: Mutex::new(tail), synced: AtomicU64::new(end) }
+        Self { number, path, was_left_open: false, file, tail: Mutex::new(tail), synced: AtomicU64::new(end) }
     }
 
     /// The end of the last record.
@@ -89,7 +93,8 @@ impl Log {
         self.tail.lock().end
     }
 
-    /// Writes as one record whatever part of a memtable's operations is not yet in the log.
+    /// Writes as one record whatever part of a memtable's operations is not yet in the log. After a failure
+    /// the record may be there all the same, so the log must take no more.
     pub fn catch_up(&self, all_ops: &[u8]) -> Result<()> {
         let tail = &mut *self.tail.lock();
         let ops = &all_ops[tail.ops_len..];
@@ -111,10 +116,12 @@ impl Log {
         }
         let checksum = checksum(self.number, tail.next, &[&tail.record[4..], rest]);
         tail.record[..4].copy_from_slice(&checksum.to_le_bytes());
-        self.file.write_at(&tail.record, tail.next).map_err(Error::io(&self.path))?;
+        let mut written = self.file.write_at(&tail.record, tail.next);
         if !rest.is_empty() {
-            self.file.write_at(rest, end - rest.len() as u64).map_err(Error::io(&self.path))?;
+            written = written.and_then(|()| self.file.write_at(rest, end - rest.len() as u64));
         }
+        // On a full disk, the part that was written may hold the room that a seal needs.
+        written.inspect_err(|_| _ = self.file.truncate(tail.next)).map_err(Error::io(&self.path))?;
         (tail.end, tail.next, tail.ops_len) = (end, end, all_ops.len());
         Ok(())
     }
@@ -173,7 +180,6 @@ pub(crate) fn read(path: &Path, bytes: &[u8], number: u64, closed_len: u64) -> R
     check_header(path, bytes, MAGIC)?;
     let page = PAGE as usize;
     let (mut ops, mut end, mut synced) = (Vec::new(), HEADER_LEN, 0);
-    // If both places hold a successor, the nearer one is left over from a write that was reported as failed.
     while let Some(record) = [end.next_multiple_of(page), end]
         .into_iter()
         .find_map(|at| record_at(bytes, number, at, Some(ops.len())))

@@ -26,6 +26,9 @@ pub enum Commit {
     /// By the next durable write, sync, flush or close. If the store is flushed first they never pass
     /// through the log, which suits an import. A crash loses the latest such transactions, each whole.
     Deferred,
+    /// As [`Self::Deferred`], for changes that can be worked out again from other items. They are taken
+    /// even on a full disk, so that reads of derived data go on, and a close does not fail for losing them.
+    Derived,
 }
 
 /// The settings of [`Store::open_with`](crate::Store::open_with). They are not stored.
@@ -40,6 +43,10 @@ pub struct Options {
     /// The memory at which recent changes are sealed into segments; 32 MiB by default, and at most
     /// 1 GiB. Twice this is in use while a seal runs.
     pub memtable_bytes: usize,
+    /// Whether seals, compactions and the syncs of [`Durability::Interval`] get threads of their own; true
+    /// by default. If false the store starts no thread: the call that makes such work due does it before
+    /// it returns, and an interval's sync waits for the first write after it, a `sync` or the close.
+    pub background_threads: bool,
     /// The source of time.
     pub clock: Arc<dyn Clock>,
     /// The source of files.
@@ -53,6 +60,7 @@ impl Default for Options {
             durability: Durability::Always,
             cache_bytes: 32 << 20,
             memtable_bytes: 32 << 20,
+            background_threads: true,
             clock: Arc::new(SystemClock),
             file_system: Arc::new(OsFileSystem),
         }

@@ -1,28 +1,42 @@
 //! Work that no caller waits for. Each task has a thread only while it runs, so an idle store has none.
+//! A store without threads runs each task on the thread that starts it, which must then hold no lock.
 //!
 //! A task's error is not reported here. A failed seal is tried again by the next writer that needs the
-//! room, a failed sync stops writes, and a failed compaction leaves its inputs as they were.
+//! room, a failed sync is made good by the next writer, and a failed compaction leaves its inputs as they were.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::Engine;
+use crate::clock::nanos;
 
 #[derive(Default)]
 pub(super) struct Background {
+    has_threads: bool,
     threads: Mutex<Vec<JoinHandle<()>>>,
     closing: AtomicBool,
     /// Wakes the thread that waits to sync; it goes with `threads`.
     wake: Condvar,
     sync_pending: AtomicBool,
+    /// Without threads: when the oldest write that is not synced was made, or 0.
+    unsynced_since: AtomicU64,
     compaction_pending: AtomicBool,
 }
 
 impl Background {
+    pub fn new(has_threads: bool) -> Self {
+        Self { has_threads, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn has_threads(&self) -> bool {
+        self.has_threads
+    }
+
     #[inline]
     pub fn is_closing(&self) -> bool {
         self.closing.load(Ordering::Relaxed)
@@ -65,6 +79,9 @@ impl Engine {
     /// Sees that the log is synced within `interval`.
     #[inline]
     pub(super) fn sync_after(self: &Arc<Self>, interval: Duration) {
+        if !self.background.has_threads {
+            return self.sync_if_due(interval);
+        }
         self.spawn_once(
             "settee-sync",
             |tasks| &tasks.sync_pending,
@@ -72,9 +89,24 @@ impl Engine {
                 let tasks = &engine.background;
                 tasks.wake.wait_while_for(&mut tasks.threads.lock(), |_| !tasks.is_closing(), interval);
                 tasks.sync_pending.swap(false, Ordering::SeqCst);
-                let _ = engine.sync_logged();
+                engine.sync_or_resume();
             },
         );
+    }
+
+    /// With no thread to wait on, the first write after the interval does the sync.
+    fn sync_if_due(self: &Arc<Self>, interval: Duration) {
+        let (since, now) = (&self.background.unsynced_since, self.clock.now().max(1));
+        let oldest = since.compare_exchange(0, now, Ordering::SeqCst, Ordering::SeqCst).err().unwrap_or(now);
+        if now.abs_diff(oldest) >= nanos(interval) {
+            since.store(0, Ordering::SeqCst);
+            self.sync_or_resume();
+        }
+    }
+
+    /// A failed sync puts acknowledged writes at risk, so they are not left to wait for another write.
+    fn sync_or_resume(self: &Arc<Self>) {
+        let _ = self.sync_logged().or_else(|_| self.sync());
     }
 
     /// Starts a task unless its `pending` flag is set. The task clears that before it looks for work.
@@ -91,6 +123,10 @@ impl Engine {
     }
 
     fn spawn(self: &Arc<Self>, name: &str, task: impl FnOnce(&Arc<Self>) + Send + 'static) -> bool {
+        if !self.background.has_threads {
+            task(self);
+            return true;
+        }
         let engine = self.clone();
         let mut threads = self.background.threads.lock();
         threads.retain(|thread| !thread.is_finished());

@@ -25,6 +25,8 @@ pub(super) struct Writing {
     pub full: bool,
     /// Whether a memtable that waits to be sealed has changes that are in no log.
     older_unlogged: bool,
+    /// The last change that a caller of this process expects to last.
+    owed_seq: u64,
     pub closed: bool,
 }
 
@@ -44,18 +46,26 @@ pub(super) struct GroupSync {
 struct Synced {
     seq: u64,
     in_progress: bool,
+    /// Why a sync failed. No other is tried, as it could succeed without the pages that this one lost.
+    failure: Option<String>,
+}
+
+impl GroupSync {
+    /// Notes that every change up to `seq` is in segments, and that the logs so far are out of use.
+    pub fn restart_at(&self, seq: u64) {
+        let mut synced = self.state.lock();
+        (synced.seq, synced.failure) = (synced.seq.max(seq), None);
+    }
 }
 
 impl Engine {
-    /// Runs `f` as one atomic write. If it fails, nothing has changed.
+    /// Runs `f` as one atomic write. If it fails, nothing has changed, unless the error is
+    /// [`Error::SyncFailed`].
     #[inline]
     pub fn write<T>(self: &Arc<Self>, commit: Commit, f: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
         let logged = commit == Commit::Durable && self.durability != Durability::Never;
         let mut state = self.lock_writing()?;
-        if state.full {
-            self.rotate(&mut state, true)?;
-            self.seal_in_background();
-        }
+        let seal_here = (state.full || self.health.is_in_doubt()) && self.make_way(&mut state, commit)?;
         let layers = self.layers();
         let active = &layers.recent[0];
         let log = if logged { Some(self.active_log(&mut state, active)?) } else { None };
@@ -69,6 +79,7 @@ impl Engine {
         if let Some(log) = log {
             if let Err(error) = log.catch_up(table.ops()) {
                 drop(table);
+                self.health.doubt();
                 start.inspect(|&start| active.table.write().roll_back(start));
                 return Err(error);
             }
@@ -78,6 +89,9 @@ impl Engine {
         }
         drop(table);
         self.visible_seq.store(seq, Ordering::Release);
+        if commit != Commit::Derived {
+            state.owed_seq = seq;
+        }
         drop(state);
 
         match self.durability {
@@ -85,12 +99,40 @@ impl Engine {
             Durability::Interval(interval) if logged => self.sync_after(interval),
             _ => {}
         }
+        if seal_here {
+            self.seal_in_background();
+        }
         Ok(result)
+    }
+
+    /// Readies the store for a write that finds it in doubt or its memtable full. Returns true if there is
+    /// no thread to seal and compact, so that the writer must once it has let go of the lock.
+    #[cold]
+    fn make_way(self: &Arc<Self>, state: &mut Writing, commit: Commit) -> Result<bool> {
+        let made = match commit {
+            Commit::Derived if !state.full => return Ok(false),
+            Commit::Derived => self.rotate(state, true),
+            _ => self.resume(state).and_then(|()| if state.full { self.rotate(state, true) } else { Ok(()) }),
+        };
+        match made {
+            Err(_) if commit == Commit::Derived => return Ok(false),
+            Err(error) => return Err(error),
+            Ok(()) if self.background.has_threads() => self.seal_in_background(),
+            Ok(()) => {}
+        }
+        Ok(!self.background.has_threads())
+    }
+
+    /// Whether every change that a caller expects to last is on disk.
+    pub(super) fn are_writes_durable(&self) -> bool {
+        let owed = self.writing.lock().owed_seq;
+        let sealed = self.manifest.lock().sealed_seq;
+        owed <= sealed || self.durability != Durability::Never && owed <= self.group_sync.state.lock().seq
     }
 
     /// Makes every change so far survive a power cut.
     pub fn sync(self: &Arc<Self>) -> Result<()> {
-        if self.logged_seq.load(Ordering::Acquire) < self.visible_seq() {
+        if self.logged_seq.load(Ordering::Acquire) < self.visible_seq() || self.health.is_in_doubt() {
             self.write(Commit::Durable, |_| Ok(()))?;
         }
         self.sync_logged()
@@ -104,7 +146,9 @@ impl Engine {
     fn sync_to(&self, seq: u64) -> Result<()> {
         let mut synced = self.group_sync.state.lock();
         while synced.seq < seq {
-            self.check_healthy()?;
+            if let Some(cause) = &synced.failure {
+                return Err(Error::SyncFailed(cause.clone()));
+            }
             if synced.in_progress {
                 self.group_sync.done.wait(&mut synced);
                 continue;
@@ -114,12 +158,17 @@ impl Engine {
             let result = MutexGuard::unlocked(&mut synced, || {
                 let layers = self.layers();
                 let mut logs = layers.recent.iter().rev().filter_map(|recent| recent.log.get());
-                logs.try_for_each(|log| log.sync(&self.folder)).inspect_err(|cause| self.stop_writes(cause))
+                logs.try_for_each(|log| log.sync(&self.folder))
             });
             synced.in_progress = false;
             self.group_sync.done.notify_all();
-            result?;
-            synced.seq = logged;
+            match result {
+                Ok(()) => synced.seq = synced.seq.max(logged),
+                Err(cause) => {
+                    synced.failure = Some(cause.to_string());
+                    self.health.doubt();
+                }
+            }
         }
         Ok(())
     }
@@ -130,7 +179,6 @@ impl Engine {
         if state.closed {
             return Err(Error::Closed);
         }
-        self.check_healthy()?;
         Ok(state)
     }
 
@@ -150,7 +198,7 @@ impl Engine {
             manifest.logs.push(info);
             Ok(())
         });
-        if published.is_err() && self.check_healthy().is_ok() {
+        if published.as_ref().is_err_and(|error| !matches!(error, Error::SyncFailed(_))) {
             self.folder.discard(&log.path);
         }
         published.map(|()| active.log.get_or_init(|| log))
@@ -166,7 +214,9 @@ impl Engine {
             let layers = self.layers();
             let table = layers.recent[0].table.read();
             let spare = spare.map(|spare| spare.table.into_inner()).unwrap_or_default();
-            (!table.is_empty()).then(|| Recent::new(spare.recycle(table.next_seq())))
+            // An empty memtable's log may be in doubt, and is dropped by sealing too.
+            (!table.is_empty() || layers.recent[0].log.get().is_some())
+                .then(|| Recent::new(spare.recycle(table.next_seq())))
         };
         state.full = false;
         if let Some(next) = next {

@@ -13,13 +13,14 @@ mod layers;
 mod merge;
 mod open;
 mod publish;
+mod resume;
 mod scan;
 mod seal;
 mod view;
 mod writer;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -30,9 +31,10 @@ pub(crate) use writer::Writer;
 use self::background::Background;
 use self::commit::{GroupSync, Writing};
 use self::layers::{Layers, Recent};
+use self::resume::Health;
 use crate::folder::Folder;
 use crate::manifest::Manifest;
-use crate::{Clock, Durability, Error, Result};
+use crate::{Clock, Durability};
 
 pub(crate) struct Engine {
     pub folder: Folder,
@@ -54,8 +56,7 @@ pub(crate) struct Engine {
     manifest: Mutex<Manifest>,
     group_sync: GroupSync,
     background: Background,
-    /// Set when a sync has failed, after which nobody knows what is on disk.
-    failure: OnceLock<String>,
+    health: Health,
     folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
 }
 
@@ -80,14 +81,5 @@ impl Engine {
 
     fn layers(&self) -> Arc<Layers> {
         self.layers.read().clone()
-    }
-
-    #[inline]
-    fn check_healthy(&self) -> Result<()> {
-        self.failure.get().map_or(Ok(()), |cause| Err(Error::SyncFailed(cause.clone())))
-    }
-
-    fn stop_writes(&self, cause: &Error) {
-        self.failure.get_or_init(|| cause.to_string());
     }
 }

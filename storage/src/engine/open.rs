@@ -3,11 +3,12 @@
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 
 use super::Engine;
+use super::background::Background;
 use super::commit::Writing;
 use super::layers::{Layers, Partitions, Recent};
 use super::publish::open_segments;
@@ -34,7 +35,7 @@ impl Engine {
         folder.last_number = AtomicU64::new(manifest.last_file_number);
         let partitions = open_segments(&folder, &manifest, &Partitions::new(), true)?;
         let recent = recover(&folder, &manifest)?;
-        remove_leftovers(&folder, &manifest)?;
+        let is_tidy = remove_leftovers(&folder, &manifest).is_ok();
 
         let seq = recent[0].table.read().next_seq() - 1;
         let last_cas =
@@ -62,14 +63,20 @@ impl Engine {
             sealing: Mutex::default(),
             manifest: Mutex::new(manifest),
             group_sync: Default::default(),
-            background: Default::default(),
-            failure: Default::default(),
+            background: Background::new(options.background_threads),
+            health: Default::default(),
             folder_lock: Mutex::new(Some(folder_lock)),
         });
-        engine.publish(None, None, |manifest| {
+        // Nothing is written until the first write, so that a store on a full disk can be read.
+        let mut manifest = engine.manifest.lock();
+        if !is_tidy || manifest.logs.len() != logs.len() {
+            engine.health.doubt_manifest(&manifest.file_names());
             manifest.logs.retain(|info| logs.contains(&info.file));
-            Ok(())
-        })?;
+        }
+        drop(manifest);
+        if engine.layers().recent.iter().filter_map(|recent| recent.log.get()).any(|log| log.was_left_open) {
+            engine.health.doubt();
+        }
         Ok(engine)
     }
 
@@ -78,26 +85,32 @@ impl Engine {
         if std::mem::replace(&mut self.writing.lock().closed, true) {
             return Ok(());
         }
-        let saved = if keep { self.check_healthy().and_then(|()| self.save()) } else { Ok(()) };
+        let saved = if keep { self.save() } else { Ok(false) };
+        if saved.as_ref().is_ok_and(|&sealed| sealed) {
+            self.compact_in_background();
+        }
         self.background.finish();
         // A compaction that a caller started must not outlive the lock.
         let _compacting = self.compacting.lock();
-        self.stop_writes(&Error::Closed);
+        let is_durable = self.are_writes_durable();
+        let _sealing = self.sealing.lock();
+        self.health.release();
         *self.folder_lock.lock() = None;
-        saved
+        // A close that could not tidy up has lost nothing: the next open replays the logs.
+        if is_durable { Ok(()) } else { saved.map(drop) }
     }
 
-    fn save(self: &Arc<Self>) -> Result<()> {
+    /// Returns whether it sealed anything.
+    fn save(self: &Arc<Self>) -> Result<bool> {
         let mut state = self.writing.lock();
+        let mut sealed = self.health.is_in_doubt();
+        self.resume(&mut state)?;
         let length = |recent: &Recent| {
             recent.log.get().map_or(0, Log::len).max(recent.table.read().ops().len() as u64)
         };
         // If there is no room for segments, there may still be room to complete the log.
-        if self.layers().recent.iter().map(|recent| length(recent)).sum::<u64>() > LOG_LEFT_AT_CLOSE
-            && self.seal_all(&mut state).is_ok()
-        {
-            self.compact_in_background();
-        }
+        sealed |= self.layers().recent.iter().map(|recent| length(recent)).sum::<u64>() > LOG_LEFT_AT_CLOSE
+            && self.seal_all(&mut state).is_ok();
         let layers = self.layers();
         let active = &layers.recent[0];
         if active.log.get().is_some() || !active.table.read().is_empty() {
@@ -105,6 +118,8 @@ impl Engine {
         } else {
             self.seal_waiting()?;
         }
+        self.logged_seq.fetch_max(self.visible_seq(), Ordering::AcqRel);
+        self.sync_logged()?;
         let _sealing = self.sealing.lock();
         let layers = self.layers();
         self.publish(None, None, |manifest| {
@@ -115,7 +130,7 @@ impl Engine {
                 log.trim(&self.folder)?;
                 info.closed_len = log.len();
             }
-            Ok(())
+            Ok(sealed)
         })
     }
 }

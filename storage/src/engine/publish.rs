@@ -23,7 +23,8 @@ impl Engine {
     }
 
     /// Puts an edited manifest in force. `output` holds the new files that it names, and `sealed` is the
-    /// memtable that those replace. On failure the old manifest stands, or else writes have stopped.
+    /// memtable that those replace. On failure the old manifest stands, though after [`Error::SyncFailed`] a
+    /// crash may bring in the new one.
     pub(super) fn publish<T>(
         &self,
         output: Option<&mut Output<'_>>,
@@ -31,10 +32,10 @@ impl Engine {
         edit: impl FnOnce(&mut Manifest) -> Result<T>,
     ) -> Result<T> {
         let mut current = self.manifest.lock();
-        self.check_healthy()?;
+        self.health.check_not_released()?;
         let mut next = current.clone();
         let result = edit(&mut next)?;
-        if next == *current {
+        if next == *current && !self.health.is_manifest_in_doubt() {
             return Ok(result);
         }
         let mut old_files = current.file_names();
@@ -49,7 +50,11 @@ impl Engine {
         if let Some(output) = output {
             output.keep(&files);
         }
-        Manifest::adopt_draft(&self.folder).inspect_err(|cause| self.stop_writes(cause))?;
+        if let Err(cause) = Manifest::adopt_draft(&self.folder) {
+            self.health.doubt_manifest(&files);
+            return Err(Error::SyncFailed(cause.to_string()));
+        }
+        old_files.extend(self.health.settle_manifest());
 
         let replaced = {
             let mut layers = self.layers.write();

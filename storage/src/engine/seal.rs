@@ -34,6 +34,7 @@ impl Engine {
         loop {
             let layers = self.layers();
             let [_, .., oldest] = &layers.recent[..] else { return Ok(()) };
+            self.health.check_not_released()?;
             let table = oldest.table.read();
             let mut output = Output::new(&self.folder);
             let segments = write_segments(&layers, &table, &mut output)?;
