@@ -3,7 +3,6 @@
 //! The appender remembers where each device's last reading went, and its time. A later reading for the same
 //! bucket cannot be a repeat, so it goes straight in. Any other is compared with the bucket's contents.
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 use settee_storage::limits::MAX_VALUE_BYTES;
 use settee_storage::{
@@ -11,7 +10,8 @@ use settee_storage::{
     Rows, StoreSemantics, Transaction,
 };
 
-use super::key::{BucketKey, Hour, SECONDS_PER_HOUR, whole_seconds};
+use super::device_map::{DeviceMap, Name};
+use super::key::{BucketKey, Hour, Time};
 use super::known::{KnownBuckets, fingerprint};
 use super::{Appended, JSON_FLAGS, Prepared, READINGS};
 
@@ -22,21 +22,19 @@ const MAX_OPEN_BUCKETS: usize = 200_000;
 
 pub(super) struct Appender {
     kind: ArrayDocument,
-    /// By device.
-    open: HashMap<Box<str>, Open>,
+    open: DeviceMap<Open>,
     known: KnownBuckets,
     key: Vec<u8>,
     envelope: Vec<u8>,
     envelopes: Rows,
-    /// The last reading's hour, and the Unix time at which it starts.
+    /// The last hour that a key was made for, and its number.
     hour: (i64, Hour),
 }
 
 /// A bucket of one part, in which no reading is later than `latest`.
 #[derive(Clone, Copy)]
 struct Open {
-    hour: Hour,
-    latest: i64,
+    latest: Time,
     tail: ArrayTail,
 }
 
@@ -44,7 +42,7 @@ impl Default for Appender {
     fn default() -> Self {
         Self {
             kind: ArrayDocument::new(READINGS, JSON_FLAGS),
-            open: HashMap::default(),
+            open: DeviceMap::default(),
             known: KnownBuckets::default(),
             key: Vec::new(),
             envelope: Vec::new(),
@@ -58,9 +56,9 @@ impl Default for Appender {
 #[derive(Clone, Copy)]
 struct Arrival<'a> {
     readings: &'a Collection,
-    device: &'a str,
+    device: Name<'a>,
     bucket: BucketKey<'a>,
-    micros: i64,
+    time: Time,
     element: Element<'a>,
 }
 
@@ -74,48 +72,59 @@ impl Appender {
     ) -> Result<Appended, (String, Error)> {
         self.known.start_batch();
         let mut stored = 0;
-        for (index, (device, time, _)) in batch.readings().enumerate() {
-            let bucket = BucketKey { device: device.as_bytes(), hour: self.hour_of(time), part: 1 };
+        for (index, (device, time)) in batch.labels().enumerate() {
             let element = Element { rows: batch.rows(), index };
-            match self.store(
-                transaction,
-                Arrival { readings, device, bucket, micros: time.as_microsecond(), element },
-            ) {
+            let is_new = match self.append_to_open(transaction, device, time, element) {
+                Ok(false) => {
+                    let bucket = self.bucket(device, time);
+                    self.store(transaction, Arrival { readings, device, bucket, time, element })
+                }
+                done => done,
+            };
+            match is_new {
                 Ok(is_new) => stored += u64::from(is_new),
                 Err(error) => {
                     self.known = KnownBuckets::default();
-                    return Err((String::from_utf8_lossy(&bucket.to_vec()).into(), error));
+                    return Err((String::from_utf8_lossy(&self.bucket(device, time).to_vec()).into(), error));
                 }
             }
         }
         Ok(Appended { readings: stored, duplicates: batch.len() as u64 - stored })
     }
 
+    /// The quick way. Returns false if the reading has to take the other.
     #[inline]
-    fn hour_of(&mut self, time: Timestamp) -> Hour {
-        let second = whole_seconds(time);
-        if !(0..SECONDS_PER_HOUR).contains(&(second - self.hour.0)) {
-            self.hour = (second - second.rem_euclid(SECONDS_PER_HOUR), Hour::of(time));
+    fn append_to_open(
+        &mut self,
+        transaction: &mut Transaction<'_, '_>,
+        device: Name<'_>,
+        time: Time,
+        element: Element<'_>,
+    ) -> Result<bool> {
+        let Some(open) = self.open.get_mut(device).filter(|open| open.latest.hour() == time.hour()) else {
+            return Ok(false);
+        };
+        if time > open.latest
+            && let Some(tail) = transaction.append_at(open.tail, element, MAX_BUCKET_BYTES)?
+        {
+            *open = Open { latest: time, tail };
+            return Ok(true);
         }
-        self.hour.1
+        self.open.remove(device);
+        Ok(false)
+    }
+
+    fn bucket<'a>(&mut self, device: Name<'a>, time: Time) -> BucketKey<'a> {
+        if time.hour() != self.hour.0 {
+            self.hour = (time.hour(), Hour::of(time.into()));
+        }
+        BucketKey { device: device.bytes, hour: self.hour.1, part: 1 }
     }
 
     /// Returns false for a repeat.
-    #[inline]
+    #[inline(never)]
     fn store(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
-        let Arrival { device, bucket, micros, element, .. } = arrival;
-        if let Some(open) = self.open.get_mut(device)
-            && open.hour == bucket.hour
-        {
-            if micros > open.latest
-                && let Some(tail) = transaction.append_at(open.tail, element, MAX_BUCKET_BYTES)?
-            {
-                (open.latest, open.tail) = (micros, tail);
-                return Ok(true);
-            }
-            self.open.remove(device);
-        }
-        bucket.write(&mut self.key);
+        arrival.bucket.write(&mut self.key);
         if !self.known.contains(&self.key) && self.create(transaction, arrival)? {
             return Ok(true);
         }
@@ -137,15 +146,15 @@ impl Appender {
     }
 
     fn keep_open(&mut self, arrival: Arrival<'_>, tail: ArrayTail) {
-        let open = Open { hour: arrival.bucket.hour, latest: arrival.micros, tail };
+        let open = Open { latest: arrival.time, tail };
         if let Some(old) = self.open.get_mut(arrival.device) {
             *old = open;
             return;
         }
         if self.open.len() >= MAX_OPEN_BUCKETS {
-            self.open.clear();
+            self.open = DeviceMap::default();
         }
-        self.open.insert(arrival.device.into(), open);
+        self.open.insert(arrival.device, open);
     }
 
     #[inline(never)]
@@ -154,8 +163,8 @@ impl Appender {
         transaction: &mut Transaction<'_, '_>,
         arrival: Arrival<'_>,
     ) -> Result<bool> {
-        let Arrival { readings, bucket, micros, element, .. } = arrival;
-        let (known, loaded) = self.known.get(transaction, readings, (&self.key, bucket), micros)?;
+        let Arrival { readings, bucket, time, element, .. } = arrival;
+        let (known, loaded) = self.known.get(transaction, readings, (&self.key, bucket), time)?;
         let Some(last_part) = known.parts.len().checked_sub(1) else {
             self.known.forget(&self.key);
             return self.create(transaction, arrival);
@@ -163,8 +172,8 @@ impl Appender {
         if known.fingerprints.as_mut().is_some_and(|all| !all.insert(fingerprint(element.json()))) {
             return Ok(false);
         }
-        let is_latest = micros > known.latest;
-        known.latest = known.latest.max(micros);
+        let is_latest = time > known.latest;
+        known.latest = known.latest.max(time);
         if let Some(tail) = known
             .tail
             .map(|tail| transaction.append_at(tail, element, MAX_BUCKET_BYTES))
@@ -186,8 +195,8 @@ impl Appender {
             (cas, transaction.array_tail(readings, &last_key, &self.kind)?);
         // Mostly the bucket is here only because it was sealed, and can go back to the quick way. But
         // two hours that took turns at that, as a backlog and live readings do, would be read again each time.
-        let is_free = || !self.open.contains_key(arrival.device);
-        if let Some(tail) = known.tail.filter(|_| loaded && last_part == 0 && is_latest && is_free()) {
+        let is_free = self.open.get_mut(arrival.device).is_none();
+        if let Some(tail) = known.tail.filter(|_| loaded && last_part == 0 && is_latest && is_free) {
             self.known.forget(&self.key);
             self.keep_open(arrival, tail);
         }
@@ -200,7 +209,7 @@ fn write_envelope(arrival: Arrival<'_>, out: &mut Vec<u8>) {
     out.clear();
     out.extend_from_slice(br#"{"serial":"#);
     // Writing a string to a vector cannot fail.
-    let _ = serde_json::to_writer(&mut *out, arrival.device);
+    let _ = serde_json::to_writer(&mut *out, str::from_utf8(arrival.device.bytes).unwrap_or_default());
     out.extend_from_slice(br#","bucketStart":""#);
     arrival.bucket.hour.write_start(out);
     out.extend_from_slice(br#"","readings":[]}"#);

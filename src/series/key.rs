@@ -13,10 +13,38 @@ const SEPARATOR: &str = "::";
 
 pub(super) const SECONDS_PER_HOUR: i64 = 3600;
 
-/// The Unix time of the second that `time` is in, also before 1970.
-#[inline]
-pub(super) fn whole_seconds(time: Timestamp) -> i64 {
-    time.as_second() - i64::from(time.subsec_nanosecond() < 0)
+/// An instant that a [`Timestamp`] can hold, in a form that is quicker to make and to place in its hour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Time {
+    pub second: i64,
+    /// Never negative, also before 1970.
+    pub nanos: u32,
+}
+
+impl Time {
+    pub const MIN: Self = Self { second: i64::MIN, nanos: 0 };
+
+    /// The number of its hour, counted from 1970.
+    #[inline]
+    pub fn hour(self) -> i64 {
+        self.second.div_euclid(SECONDS_PER_HOUR)
+    }
+}
+
+impl From<Timestamp> for Time {
+    fn from(time: Timestamp) -> Self {
+        let nanos = time.subsec_nanosecond();
+        Self {
+            second: time.as_second() - i64::from(nanos < 0),
+            nanos: nanos.rem_euclid(1_000_000_000) as u32,
+        }
+    }
+}
+
+impl From<Time> for Timestamp {
+    fn from(time: Time) -> Self {
+        Self::new(time.second, time.nanos as i32).unwrap_or(Self::MIN)
+    }
 }
 
 /// An hour in UTC, as the `yyyyMMddHH` of a key. Hours and their digits sort alike.

@@ -5,7 +5,7 @@ use settee_storage::{ArrayTail, Cas, Collection, Result, Transaction};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::bucket;
-use super::key::BucketKey;
+use super::key::{BucketKey, Time};
 
 /// After this much has been added, counting a reading as 1, buckets are forgotten: all small ones, which
 /// are quick to read again, and the large ones that have not been used since the time before.
@@ -22,8 +22,8 @@ pub(super) fn fingerprint(reading: &[u8]) -> u128 {
 pub(super) struct Known {
     /// The CAS of the bucket and of each item that it continues in.
     pub parts: Vec<Cas>,
-    /// No reading in them is later than this many microseconds after 1970.
-    pub latest: i64,
+    /// No reading in them is later than this.
+    pub latest: Time,
     /// Left out for a bucket of several parts, until a reading comes that is not the latest.
     pub fingerprints: Option<HashSet<u128>>,
     pub tail: Option<ArrayTail>,
@@ -41,7 +41,7 @@ impl Known {
     ) -> Result<Self> {
         let mut known = Self {
             parts: Vec::new(),
-            latest: i64::MIN,
+            latest: Time::MIN,
             fingerprints: Some(HashSet::default()),
             tail: None,
             checked_in: 0,
@@ -53,7 +53,7 @@ impl Known {
             let texts = bucket::readings(&item).unwrap_or_default().into_iter().map(|at| &item.value()[at]);
             let earlier = item.timeline(super::READINGS).map_or(0, |timeline| timeline.count() - 1);
             let times = texts.clone().skip(earlier).filter_map(bucket::time_of);
-            known.latest = times.map(|time| time.as_microsecond()).fold(known.latest, i64::max);
+            known.latest = times.map(Time::from).fold(known.latest, Time::max);
             known.fingerprints.take_if(|_| known.parts.len() > 1 && !whole);
             known.fingerprints.iter_mut().for_each(|all| all.extend(texts.clone().map(fingerprint)));
         }
@@ -100,14 +100,14 @@ impl KnownBuckets {
         self.buckets.remove(key);
     }
 
-    /// What is in the bucket with `key`, with fingerprints unless a reading at `micros` would be its
+    /// What is in the bucket with `key`, with fingerprints unless a reading at `time` would be its
     /// latest; and whether that had to be read.
     pub fn get(
         &mut self,
         transaction: &Transaction<'_, '_>,
         readings: &Collection,
         (key, bucket): (&[u8], BucketKey<'_>),
-        micros: i64,
+        time: Time,
     ) -> Result<(&mut Known, bool)> {
         self.added += 1;
         if self.added >= PERIOD {
@@ -123,7 +123,7 @@ impl KnownBuckets {
             }
             _ => (key.into(), Known::load(transaction, readings, bucket, false)?, true),
         };
-        if known.fingerprints.is_none() && micros <= known.latest {
+        if known.fingerprints.is_none() && time <= known.latest {
             known = Known::load(transaction, readings, bucket, true)?;
         }
         if loaded {

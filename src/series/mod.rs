@@ -7,6 +7,7 @@
 
 mod append;
 mod bucket;
+mod device_map;
 mod devices;
 mod key;
 mod known;

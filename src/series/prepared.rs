@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use settee_storage::{Field, Row, Rows, limits};
 
+use super::device_map::Name;
+use super::key::Time;
 use crate::formats::with_utc_ts;
 
 /// The longest device name: a key holds 246 bytes, of which the rest of a bucket's key may take 30.
@@ -49,15 +51,11 @@ pub enum BadReading {
 #[derive(Default)]
 pub struct Prepared {
     rows: Rows,
-    labels: Vec<Label>,
-    devices: String,
+    labels: Vec<(Range<u32>, Time)>,
+    /// The devices' names, which are UTF-8, one after another.
+    devices: Vec<u8>,
     /// The last device field asked for, and its place.
     device_field: Option<(String, Field)>,
-}
-
-struct Label {
-    device: Range<u32>,
-    time: Timestamp,
 }
 
 impl Prepared {
@@ -79,20 +77,15 @@ impl Prepared {
     }
 
     /// Adds a reading: a JSON object whose `ts` is RFC 3339 text in UTC. It is stored byte for byte.
+    #[inline]
     pub fn push(&mut self, device: &str, json: &[u8]) -> Result<(), BadReading> {
         check_sizes(device.as_bytes(), json)?;
-        if self.rows.text_len() + json.len() > Rows::MAX_BYTES {
-            return Err(BadReading::BatchFull);
-        }
-        let Some(row) = self.rows.push(json) else { return Err(why_not_json(json)) };
-        let time = match row.nesting() {
-            ..=MAX_NESTING => time_of_row(row).map_or_else(|| time_of_text(json), Ok),
-            nesting => Err(BadReading::TooDeep(nesting)),
+        let Some(row) = self.rows.push(json) else { return Err(self.why_refused(json)) };
+        let time = match time_of_row(row) {
+            Some(time) => time,
+            None => time_of_unusual(row, json).inspect_err(|_| self.rows.pop())?.into(),
         };
-        let time = time.inspect_err(|_| self.rows.pop())?;
-        let start = self.devices.len();
-        self.devices.push_str(device);
-        self.label(start, time);
+        self.labels.push((add_name(&mut self.devices, device.as_bytes()), time));
         Ok(())
     }
 
@@ -117,29 +110,29 @@ impl Prepared {
             _ => self.device_field.insert((device_field.into(), Field::at(device_field.split('.')))).1,
         };
         let Some(row) = self.rows.push(json) else { return false };
-        let start = self.devices.len();
-        if let Some(text) = row.string(field).filter(|text| text.iter().all(|&byte| byte != b'\\')) {
-            self.devices.push_str(str::from_utf8(text).unwrap_or_default());
-        } else if let Some(number) = row.integer(field) {
-            self.devices.push_str(itoa::Buffer::new().format(number));
-        }
-        let time = time_of_row(row).filter(|_| {
-            row.nesting() <= MAX_NESTING && check_sizes(&self.devices.as_bytes()[start..], json).is_ok()
-        });
-        match time {
-            Some(time) => self.label(start, time),
-            None => {
-                self.rows.pop();
-                self.devices.truncate(start);
-            }
-        }
-        time.is_some()
+        let mut digits = itoa::Buffer::new();
+        let device = row.plain_string(field).or_else(|| Some(digits.format(row.integer(field)?).as_bytes()));
+        let Some((device, time)) =
+            device.filter(|device| check_sizes(device, json).is_ok()).zip(time_of_row(row))
+        else {
+            self.rows.pop();
+            return false;
+        };
+        self.labels.push((add_name(&mut self.devices, device), time));
+        true
     }
 
     /// Each reading's device, time and text.
     pub fn readings(&self) -> impl Iterator<Item = (&str, Timestamp, &[u8])> {
-        self.labels.iter().enumerate().map(|(index, Label { device, time })| {
-            (&self.devices[device.start as usize..device.end as usize], *time, self.rows.json(index))
+        self.labels().enumerate().map(|(index, (device, time))| {
+            (str::from_utf8(device.bytes).unwrap_or_default(), time.into(), self.rows.json(index))
+        })
+    }
+
+    #[inline]
+    pub(super) fn labels(&self) -> impl Iterator<Item = (Name<'_>, Time)> {
+        self.labels.iter().map(|(device, time)| {
+            (Name::at_start_of(&self.devices[device.start as usize..], device.len()), *time)
         })
     }
 
@@ -147,9 +140,21 @@ impl Prepared {
         &self.rows
     }
 
-    fn label(&mut self, device_start: usize, time: Timestamp) {
-        self.labels.push(Label { device: device_start as u32..self.devices.len() as u32, time });
+    #[cold]
+    fn why_refused(&self, json: &[u8]) -> BadReading {
+        if self.rows.text_len() + json.len() > Rows::MAX_BYTES {
+            return BadReading::BatchFull;
+        }
+        let error = serde_json::from_slice::<&RawValue>(json).err();
+        BadReading::NotJson(error.map_or_else(|| "invalid UTF-8".into(), |error| error.to_string()))
     }
+}
+
+#[inline]
+fn add_name(names: &mut Vec<u8>, name: &[u8]) -> Range<u32> {
+    let start = names.len() as u32;
+    names.extend_from_slice(name);
+    start..names.len() as u32
 }
 
 #[inline]
@@ -162,18 +167,23 @@ fn check_sizes(device: &[u8], json: &[u8]) -> Result<(), BadReading> {
     }
 }
 
+/// The time of a reading that has nothing unusual about it.
 #[inline]
-fn time_of_row(row: Row<'_>) -> Option<Timestamp> {
-    let (seconds, nanos) = row.time()?;
-    Timestamp::new(seconds, nanos as i32).ok()
+fn time_of_row(row: Row<'_>) -> Option<Time> {
+    let (second, nanos) = row.time().filter(|_| row.nesting() <= MAX_NESTING)?;
+    (second <= Timestamp::MAX.as_second()).then_some(Time { second, nanos })
 }
 
 /// For the few readings whose `ts` is not a cell: very wide ones, and nanoseconds in a far century.
-fn time_of_text(json: &[u8]) -> Result<Timestamp, BadReading> {
+#[cold]
+fn time_of_unusual(row: Row<'_>, json: &[u8]) -> Result<Timestamp, BadReading> {
     #[derive(Deserialize)]
     struct Timed<'a> {
         #[serde(borrow)]
         ts: Option<&'a RawValue>,
+    }
+    if row.nesting() > MAX_NESTING {
+        return Err(BadReading::TooDeep(row.nesting()));
     }
     if !json.trim_ascii_start().starts_with(b"{") {
         return Err(BadReading::NotJson("it is an array or a single value".into()));
@@ -188,10 +198,4 @@ fn time_of_text(json: &[u8]) -> Result<Timestamp, BadReading> {
         .ok_or_else(|| {
             BadReading::BadTime(format!("\"ts\" is {ts:.60}, which is not an RFC 3339 time in UTC"))
         })
-}
-
-#[cold]
-fn why_not_json(json: &[u8]) -> BadReading {
-    let error = serde_json::from_slice::<&RawValue>(json).err();
-    BadReading::NotJson(error.map_or_else(|| "invalid UTF-8".into(), |error| error.to_string()))
 }

@@ -12,6 +12,7 @@ mod catalog;
 mod clock;
 mod codec;
 mod collection;
+mod cpu;
 mod delta;
 mod derived;
 mod engine;

@@ -115,7 +115,7 @@ impl SharedItem {
         let is_path =
             |array: &crate::item::ArrayEnd| crate::codec::same_bytes(array.path.as_bytes(), path.as_bytes());
         (!bounds.is_empty() && self.meta().traits.array_end.as_ref().is_some_and(is_path))
-            .then(|| Timeline(bounds.as_chunks().0))
+            .then_some(Timeline(bounds.as_chunks().0))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::codec::Reader;
 use crate::delta::Delta;
-use crate::row::{Printer, Row};
+use crate::row::{Printer, Row, Shape};
 use crate::{Cas, Meta};
 
 /// How a version holds its value. Every form has an *envelope* row; two also have *element* rows.
@@ -80,22 +80,39 @@ impl TextSink {
     }
 }
 
-impl RowSink for TextSink {
-    #[inline]
-    fn envelope(&mut self, row: Row<'_>) {
-        self.printer.row(row);
+impl TextSink {
+    /// Call before printing a row. Returns where it will start.
+    #[inline(always)]
+    pub fn start_row(&mut self, is_element: bool) -> usize {
+        if is_element && std::mem::replace(&mut self.comma, true) {
+            self.printer.push(b",");
+        }
+        self.printer.len()
+    }
+
+    #[inline(always)]
+    pub fn end_envelope(&mut self) {
         self.printer.split_tail(self.tail_len.min(self.printer.len() - self.start), &mut self.tail);
     }
 
-    #[inline]
-    fn element(&mut self, row: Row<'_>) {
-        if std::mem::replace(&mut self.comma, true) {
-            self.printer.push(b",");
-        }
-        let start = self.printer.len() - self.start + row.shape.margins[0];
-        self.printer.row(row);
-        let end = self.printer.len() - self.start - row.shape.margins[1];
+    #[inline(always)]
+    pub fn end_element(&mut self, shape: &Shape, start: usize) {
+        let start = start - self.start + shape.margins[0];
+        let end = self.printer.len() - self.start - shape.margins[1];
         self.bounds.extend_from_slice(&((end as u64) << 32 | start as u64).to_le_bytes());
+    }
+}
+
+impl RowSink for TextSink {
+    fn envelope(&mut self, row: Row<'_>) {
+        self.printer.row(row);
+        self.end_envelope();
+    }
+
+    fn element(&mut self, row: Row<'_>) {
+        let start = self.start_row(true);
+        self.printer.row(row);
+        self.end_element(row.shape, start);
     }
 }
 

@@ -136,7 +136,13 @@ impl RowStore {
                 _ => take_text(reader, number)?,
             };
         }
-        Some(Row { shape: &self.shapes.shapes()[shape], tags, values, texts: reader.source })
+        Some(Row {
+            shape: &self.shapes.shapes()[shape],
+            tags,
+            values,
+            texts: reader.source,
+            has_lasting_spans: true,
+        })
     }
 }
 

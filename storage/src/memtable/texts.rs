@@ -12,6 +12,16 @@ const MAX_NUMBERED: usize = 64;
 /// Up to this long, a text is its own key.
 const MAX_INLINE: usize = 15;
 
+/// For each length, a mask of that many bytes.
+static FIRST_BYTES: [u128; MAX_INLINE + 1] = {
+    let (mut masks, mut len) = ([0; MAX_INLINE + 1], 0);
+    while len <= MAX_INLINE {
+        masks[len] = (1 << (8 * len)) - 1;
+        len += 1;
+    }
+    masks
+};
+
 /// The text and its length if they fit, so that a match needs no look at the operations; otherwise a hash.
 type Key = [u64; 2];
 
@@ -37,9 +47,13 @@ impl Texts {
             return (len <= MAX_NUMBERED)
                 .then(|| [self.hasher.hash_one(source.get(range)), (len as u64) << 56]);
         }
-        let both =
-            u128::from(word_at(source, range.start)) | u128::from(word_at(source, range.start + 8)) << 64;
-        let text = both & ((1 << (8 * len)) - 1);
+        let both = match source.get(range.start..range.start + 16).and_then(<[u8]>::first_chunk) {
+            Some(both) => u128::from_le_bytes(*both),
+            None => {
+                u128::from(word_at(source, range.start)) | u128::from(word_at(source, range.start + 8)) << 64
+            }
+        };
+        let text = both & FIRST_BYTES[len];
         Some([text as u64, (text >> 64) as u64 | (len as u64) << 56])
     }
 

@@ -10,7 +10,7 @@ mod split;
 mod table;
 pub(crate) mod tag;
 
-pub(crate) use print::{Printer, eight_digits_text};
+pub(crate) use print::{Printer, eight_digits_text, spell_decimals};
 pub use shape::Field;
 pub(crate) use shape::Shape;
 pub use split::Rows;
@@ -26,6 +26,8 @@ pub struct Row<'a> {
     pub(crate) values: &'a [i64],
     /// What the text cells point into.
     pub(crate) texts: &'a [u8],
+    /// Whether a span has the same text in every such row that one writer is given.
+    pub(crate) has_lasting_spans: bool,
 }
 
 impl<'a> Row<'a> {
@@ -38,12 +40,13 @@ impl<'a> Row<'a> {
         Some((seconds, fraction * tag::POWERS_OF_TEN[9 - digits] as u32))
     }
 
-    /// The text between the quotes of a string field, escapes and all. A string that spells a time
-    /// in UTC is not held as text, and gives `None`.
+    /// The text of a string field, if it has no escapes. A string that spells a time in UTC is not held as
+    /// text, and gives `None`.
     #[inline]
-    pub fn string(&self, field: Field) -> Option<&'a [u8]> {
+    pub fn plain_string(&self, field: Field) -> Option<&'a [u8]> {
         let slot = self.shape.slot_of(field)?;
-        (self.tags[slot] == tag::STRING).then(|| self.text(self.values[slot]))
+        let text = (self.tags[slot] == tag::STRING).then(|| self.text(self.values[slot]))?;
+        memchr::memchr(b'\\', text).is_none().then_some(text)
     }
 
     /// The value of a field that holds a whole number of up to 18 digits.
@@ -69,7 +72,13 @@ impl<'a> Row<'a> {
     /// Calls `f` with a row whose one cell is all of `bytes`, which need not be JSON.
     pub(crate) fn with_unsplit<T>(bytes: &[u8], f: impl FnOnce(Row<'_>) -> T) -> T {
         let values = [tag::span(0, bytes.len())];
-        f(Row { shape: Shape::unsplit(), tags: &[tag::VERBATIM], values: &values, texts: bytes })
+        f(Row {
+            shape: Shape::unsplit(),
+            tags: &[tag::VERBATIM],
+            values: &values,
+            texts: bytes,
+            has_lasting_spans: false,
+        })
     }
 }
 

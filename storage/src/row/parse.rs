@@ -1,6 +1,7 @@
 //! Reads one JSON scalar as a cell, refusing whatever is not valid JSON.
 //!
-//! The text is followed by NUL padding, which ends every scalar and lets it be read a word at a time.
+//! The text is followed by NUL padding, which ends every scalar. The usual ones are read from a window of
+//! fixed size, so that no byte needs a bounds check.
 
 use jiff::civil::{Date, date};
 
@@ -8,156 +9,165 @@ use super::tag::{self, POWERS_OF_TEN};
 use crate::json::{is_json, string_end};
 
 pub(super) const EPOCH: Date = date(1970, 1, 1);
+pub(super) const WINDOW: usize = 48;
 const MAX_DIGITS: usize = 18;
 const EACH_BYTE: u64 = u64::MAX / 0xff;
 
+type Window = [u8; WINDOW];
+
+#[derive(Clone, Copy)]
 pub(super) struct Scalar {
     pub tag: u8,
+    /// The length of its text.
+    pub len: u32,
     pub value: i64,
-    pub end: usize,
 }
 
-/// Remembers the last date, since neighbouring times mostly share it.
+/// Remembers the last time's hour, since neighbouring times mostly share it.
 pub(super) struct Parser {
-    date_text: [u8; 10],
-    midnight: i64,
+    hour_text: [u8; 14],
+    hour_start: i64,
 }
 
 impl Default for Parser {
     fn default() -> Self {
-        Self { date_text: *b"1970-01-01", midnight: 0 }
+        Self { hour_text: *b"1970-01-01T00:", hour_start: 0 }
     }
 }
 
 impl Parser {
+    /// `window` is the start of `text[at..]`.
     #[inline(always)]
-    pub fn scalar(&mut self, text: &[u8], at: usize) -> Option<Scalar> {
-        let word = |spelling: &[u8], tag, value| {
-            text[at..].starts_with(spelling).then_some(Scalar { tag, value, end: at + spelling.len() })
+    pub fn scalar(&mut self, window: &Window, text: &[u8], at: usize) -> Option<Scalar> {
+        let usual = match window[0] {
+            b'"' if window[11] == b'T' => self.time(window),
+            b'"' => plain_string(window, at),
+            b'-' => decimal(&window[1..]).filter(|number| number.value != 0).map(|number| Scalar {
+                len: number.len + 1,
+                value: -number.value,
+                ..number
+            }),
+            _ => decimal(window),
         };
-        match *text.get(at)? {
-            b'-' | b'0'..=b'9' => number(text, at),
-            b'"' => self.time(text, at + 1).or_else(|| string(text, at)),
-            b't' => word(b"true", tag::BOOL, 1),
-            b'f' => word(b"false", tag::BOOL, 0),
-            b'n' => word(b"null", tag::NULL, 0),
-            _ => None,
-        }
+        usual.or_else(|| unusual(text, at))
     }
 
     #[inline(always)]
-    fn time(&mut self, text: &[u8], start: usize) -> Option<Scalar> {
-        let head: &[u8; 20] = text.get(start..)?.first_chunk()?;
-        if head[10] != b'T' || head[13] != b':' || head[16] != b':' {
-            return None;
+    fn time(&mut self, window: &Window) -> Option<Scalar> {
+        let hour_text: &[u8; 14] = window[1..].first_chunk()?;
+        if *hour_text != self.hour_text {
+            self.hour_start = hour_start(hour_text)?;
+            self.hour_text = *hour_text;
         }
-        let date_text: &[u8; 10] = head.first_chunk()?;
-        if *date_text != self.date_text {
-            self.midnight = midnight(date_text)?;
-            self.date_text = *date_text;
+        let part = |at: usize| two_digits(window[at], window[at + 1]).filter(|&part| part < 60);
+        let seconds = self.hour_start + part(15)? * 60 + part(18).filter(|_| window[17] == b':')?;
+        let (mut fraction, mut end, mut count) = (0, 20, 0);
+        if window[end] == b'.' {
+            count = digits::<9>(&window[21..], &mut fraction);
+            end = 21 + Some(count).filter(|&count| count > 0)?;
         }
-        let part = |at: usize, limit| two_digits(head[at], head[at + 1]).filter(|&part| part < limit);
-        let seconds = self.midnight + part(11, 24)? * 3600 + part(14, 60)? * 60 + part(17, 60)?;
-        let (mut fraction, mut end, mut count) = (0, start + 19, 0);
-        if head[19] == b'.' {
-            end = digits(text, start + 20, &mut fraction);
-            count = end - (start + 20);
-            if !(1..=9).contains(&count) {
-                return None;
-            }
-        }
-        if text.get(end..end + 2)? != b"Z\"" {
+        if window[end..][..2] != *b"Z\"" {
             return None;
         }
         let value = seconds.checked_mul(POWERS_OF_TEN[count])?.checked_add(fraction as i64)?;
-        Some(Scalar { tag: tag::TIME + count as u8, value, end: end + 2 })
+        Some(Scalar { tag: tag::TIME + count as u8, value, len: end as u32 + 2 })
     }
 }
 
 #[inline(never)]
-fn midnight(text: &[u8; 10]) -> Option<i64> {
-    if text[4] != b'-' || text[7] != b'-' {
+fn hour_start(text: &[u8; 14]) -> Option<i64> {
+    if [text[4], text[7], text[13]] != *b"--:" {
         return None;
     }
     let part = |at: usize| two_digits(text[at], text[at + 1]);
     let date = Date::new((part(0)? * 100 + part(2)?) as i16, part(5)? as i8, part(8)? as i8).ok()?;
-    Some(date.duration_since(EPOCH).as_secs())
+    Some(date.duration_since(EPOCH).as_secs() + part(11).filter(|&hour| hour < 24)? * 3600)
 }
 
 #[inline(always)]
 fn two_digits(tens: u8, ones: u8) -> Option<i64> {
-    let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+    let [tens, ones] = [tens, ones].map(|digit| u32::from(digit).wrapping_sub(b'0'.into()));
     (tens < 10 && ones < 10).then(|| i64::from(tens * 10 + ones))
 }
 
-/// Adds a run of digits to `value`, which wraps if there are too many, and returns where the run ends.
+/// Adds up to `MOST` digits to `value`, which may wrap, and returns how many there were.
 #[inline(always)]
-fn digits(text: &[u8], mut at: usize, value: &mut u64) -> usize {
-    while let Some(digit) = text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
-        *value = value.wrapping_mul(10).wrapping_add(u64::from(digit));
-        at += 1;
+fn digits<const MOST: usize>(text: &[u8], value: &mut u64) -> usize {
+    for (count, &byte) in text[..MOST].iter().enumerate() {
+        let digit = u64::from(byte).wrapping_sub(b'0'.into());
+        if digit > 9 {
+            return count;
+        }
+        *value = value.wrapping_mul(10).wrapping_add(digit);
     }
-    at
+    MOST
 }
 
+/// A number without sign or exponent that fits a scaled integer.
 #[inline(always)]
-fn number(text: &[u8], start: usize) -> Option<Scalar> {
-    let negative = text[start] == b'-';
-    let first = start + usize::from(negative);
-    let mut magnitude = 0;
-    let mut end = digits(text, first, &mut magnitude);
-    let whole = end - first;
-    if whole == 0 || (whole > 1) & (text[first] == b'0') {
+fn decimal(text: &[u8]) -> Option<Scalar> {
+    const TOO_MANY: usize = MAX_DIGITS + 1;
+    let mut value = 0;
+    let whole = digits::<TOO_MANY>(text, &mut value);
+    if whole == 0 || text[0] == b'0' && whole > 1 {
         return None;
     }
-    let mut scale = 0;
-    if *text.get(end)? == b'.' {
-        let point = end;
-        end = digits(text, point + 1, &mut magnitude);
-        scale = end - point - 1;
-        if scale == 0 {
-            return None;
-        }
+    let (mut scale, mut len) = (0, whole);
+    if text[whole] == b'.' {
+        scale = Some(digits::<TOO_MANY>(&text[whole + 1..], &mut value)).filter(|&scale| scale > 0)?;
+        len += 1 + scale;
     }
-    if (*text.get(end)? | 0x20 == b'e') | (whole + scale > MAX_DIGITS) | (negative & (magnitude == 0)) {
-        return verbatim_number(text, start, end);
-    }
-    let value = if negative { -(magnitude as i64) } else { magnitude as i64 };
-    Some(Scalar { tag: tag::decimal(scale), value, end })
+    (whole + scale <= MAX_DIGITS && text[len] | 0x20 != b'e').then_some(Scalar {
+        tag: tag::decimal(scale),
+        len: len as u32,
+        value: value as i64,
+    })
 }
 
-/// A number that a scaled integer cannot spell: `-0`, a very long one, or one with an exponent.
-#[cold]
-fn verbatim_number(text: &[u8], start: usize, mut end: usize) -> Option<Scalar> {
-    if text[end] | 0x20 == b'e' {
-        let first = end + 1 + usize::from(matches!(text.get(end + 1)?, b'+' | b'-'));
-        end = digits(text, first, &mut 0);
-        if end == first {
-            return None;
-        }
-    }
-    Some(Scalar { tag: tag::VERBATIM, value: tag::span(start, end - start), end })
-}
-
+/// A string of ASCII without escapes that ends inside the window.
 #[inline(always)]
-fn string(text: &[u8], quote: usize) -> Option<Scalar> {
-    let mut at = quote + 1;
-    let end = loop {
-        let word = u64::from_le_bytes(*text.get(at..)?.first_chunk()?);
-        let below = |word: u64, limit: u8| word.wrapping_sub(EACH_BYTE * u64::from(limit)) & !word;
-        let equal = |byte: u8| below(word ^ (EACH_BYTE * u64::from(byte)), 1);
-        // The lowest marked byte is the first quote, backslash, control or non-ASCII byte.
-        let special = (equal(b'"') | equal(b'\\') | below(word, 0x20) | word) & (EACH_BYTE * 0x80);
-        if special != 0 {
-            at += special.trailing_zeros() as usize / 8;
-            break if text[at] == b'"' { at + 1 } else { unusual_string_end(text, quote)? };
+fn plain_string(window: &Window, at: usize) -> Option<Scalar> {
+    for (index, word) in window[1..].as_chunks().0.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // A byte's top bit is set by a borrow if it is a quote, a backslash or a control, or else by being
+        // outside ASCII. Borrows only run upwards, so the lowest mark is right.
+        let marks = (word ^ (EACH_BYTE * 0x02)).wrapping_sub(EACH_BYTE * 0x21)
+            | (word ^ (EACH_BYTE * u64::from(b'\\'))).wrapping_sub(EACH_BYTE)
+            | word;
+        let marks = marks & (EACH_BYTE * 0x80);
+        if marks != 0 {
+            let len = 8 * index + marks.trailing_zeros() as usize / 8;
+            let string = Scalar { tag: tag::STRING, len: len as u32 + 2, value: tag::span(at + 1, len) };
+            return (window[1 + len] == b'"').then_some(string);
         }
-        at += 8;
-    };
-    Some(Scalar { tag: tag::STRING, value: tag::span(quote + 1, end - quote - 2), end })
+    }
+    None
 }
 
+/// Any scalar that is not held as a number: a word, a string, or `-0`, a very long number or an exponent.
 #[inline(never)]
-fn unusual_string_end(text: &[u8], quote: usize) -> Option<usize> {
-    string_end(text, quote).filter(|&end| is_json(&text[quote..end]))
+fn unusual(text: &[u8], at: usize) -> Option<Scalar> {
+    let rest = text.get(at..)?;
+    let word =
+        |spelling: &[u8], tag, value| rest.starts_with(spelling).then_some((tag, spelling.len(), value));
+    let (tag, len, value) = match rest.first()? {
+        b't' => word(b"true", tag::BOOL, 1)?,
+        b'f' => word(b"false", tag::BOOL, 0)?,
+        b'n' => word(b"null", tag::NULL, 0)?,
+        b'"' => {
+            let len = string_end(rest, 0)?;
+            let is_plain = rest[..len]
+                .iter()
+                .fold(true, |all, &byte| all & (b' '..0x80).contains(&byte) & (byte != b'\\'));
+            (is_plain || is_json(&rest[..len])).then_some((tag::STRING, len, tag::span(at + 1, len - 2)))?
+        }
+        b'-' | b'0'..=b'9' => {
+            let len = rest
+                .iter()
+                .position(|byte| !matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E'))?;
+            is_json(&rest[..len]).then_some((tag::VERBATIM, len, tag::span(at, len)))?
+        }
+        _ => return None,
+    };
+    Some(Scalar { tag, len: len as u32, value })
 }

@@ -83,44 +83,101 @@ impl Printer {
     }
 
     pub fn row(&mut self, row: Row<'_>) {
-        let shape: &Shape = row.shape;
-        let room = shape.template().len() + (shape.slots() + 1) * CELL_ROOM;
+        self.cells(row.shape, row.tags.iter().copied().zip(row.values.iter().copied()), row.texts);
+    }
+
+    /// Prints a row that is given as its shape, the tag and value of each cell, and the cells' texts.
+    #[inline(always)]
+    pub fn cells(&mut self, shape: &Shape, cells: impl Iterator<Item = (u8, i64)>, texts: &[u8]) {
+        let room = shape.template().len() + (shape.slots() + 2) * CELL_ROOM;
         reserve(&mut self.buffer, self.len + room);
         let mut out = &mut self.buffer[..];
         let mut at = self.len;
-        for ((literal, &tag), &value) in shape.literals.iter().zip(row.tags).zip(row.values) {
-            at += put_literal(&mut out[at..], shape, literal);
-            let Some(window) = out[at..].first_chunk_mut::<CELL_ROOM>() else { break };
-            at += match tag & tag::KIND {
-                ..tag::TIME => decimal(window, tag, value),
-                tag::TIME..tag::STRING => self.date.time(window, tag, value),
-                tag::NULL => put(window, b"null"),
-                tag::BOOL if value == 0 => put(window, b"false"),
-                tag::BOOL => put(window, b"true"),
-                kind => {
-                    let quote = usize::from(kind == tag::STRING);
-                    let span = tag::span_range(value);
-                    window[0] = b'"';
-                    match row.texts.get(span.start..).and_then(<[u8]>::first_chunk::<32>) {
-                        Some(short) if span.len() <= short.len() => {
-                            window[quote..][..short.len()].copy_from_slice(short);
-                            window[quote + span.len()] = b'"';
-                            span.len() + 2 * quote
-                        }
-                        _ => {
-                            let text = row.text(value);
-                            reserve(&mut self.buffer, at + text.len() + room);
-                            out = &mut self.buffer[..];
-                            out[at + quote..][..text.len()].copy_from_slice(text);
-                            out[at + quote + text.len()] = b'"';
-                            text.len() + 2 * quote
-                        }
-                    }
-                }
+        let Some((last_literal, literals)) = shape.literals.split_last() else { return };
+        for (literal, (tag, value)) in literals.iter().zip(cells) {
+            let len = literal.len as usize;
+            let window = if len <= LITERAL_HEAD {
+                let near = &mut out[at..at + LITERAL_HEAD + CELL_ROOM];
+                put(near, &literal.head);
+                near[len..].first_chunk_mut::<CELL_ROOM>()
+            } else {
+                put_literal(&mut out[at..], shape, literal);
+                out[at + len..].first_chunk_mut()
             };
+            let Some(window) = window else { break };
+            at += len;
+            if tag >= tag::SPELLED {
+                put(window, &value.to_le_bytes());
+                at += usize::from(tag) % 16;
+            } else if tag::is_text(tag) {
+                let (quote, span) = (usize::from(tag == tag::STRING), tag::span_range(value));
+                window[0] = b'"';
+                if let Some(short) =
+                    texts.get(span.start..span.start + 32).filter(|short| span.len() <= short.len())
+                {
+                    put(&mut window[quote..], short);
+                    window[quote + span.len()] = b'"';
+                    at += span.len() + 2 * quote;
+                } else {
+                    at += long_text(&mut self.buffer, at + quote, room, texts.get(span).unwrap_or_default())
+                        + 2 * quote;
+                    out = &mut self.buffer[..];
+                }
+            } else {
+                at += match tag & tag::KIND {
+                    ..tag::TIME => decimal(window, tag, value),
+                    tag::TIME..tag::STRING => self.date.time(window, tag, value),
+                    tag::NULL => put(window, b"null"),
+                    _ if value == 0 => put(window, b"false"),
+                    _ => put(window, b"true"),
+                };
+            }
         }
-        self.len = at + put_literal(&mut out[at..], shape, &shape.literals[shape.slots()]);
+        self.len = at + put_literal(&mut out[at..], shape, last_literal);
     }
+}
+
+/// Writes `text` and a quote at `at`, leaving `room` after them.
+#[inline(never)]
+fn long_text(buffer: &mut Vec<u8>, at: usize, room: usize, text: &[u8]) -> usize {
+    reserve(buffer, at + text.len() + room);
+    buffer[at + text.len()] = b'"';
+    put(&mut buffer[at..], text)
+}
+
+/// Spells, in place, those of a column's decimals that fit eight bytes. All have the tag `common`.
+/// The loop has no branches, so that it runs on vectors.
+#[inline(always)]
+pub(crate) fn spell_decimals<const N: usize>(common: u8, tags: &mut [u8; N], values: &mut [i64; N]) {
+    let scale = u64::from(common & tag::KIND);
+    if scale > 6 {
+        return;
+    }
+    let kept = tag::kept_digits(common, scale as usize) as u64;
+    let mut wide_tags = [0; N];
+    for (tag, value) in wide_tags.iter_mut().zip(values) {
+        let (magnitude, sign) = (value.unsigned_abs(), (*value as u64) >> 63);
+        let (word, len) = short_decimal(magnitude & 0xff_ffff, scale, kept);
+        let fits = (magnitude < 10_000_000) & (len + sign <= 8);
+        *tag = if fits { u64::from(tag::SPELLED) + len + sign } else { common.into() };
+        *value = if fits { (word << (8 * sign) | (u64::from(b'-') * sign)) as i64 } else { *value };
+    }
+    *tags = wide_tags.map(|tag| tag as u8);
+}
+
+/// The text and its length for a magnitude below 10⁷ and a scale below 7.
+#[inline(always)]
+fn short_decimal(magnitude: u64, scale: u64, kept: u64) -> (u64, u64) {
+    let digits = eight_digits(magnitude as u32);
+    // Counted from the top, since vectors have no instruction to count trailing zeros.
+    let zeros_before = |word: u64| u64::from(word.leading_zeros()) / 8;
+    let (leading_zeros, trailing_zeros) = (zeros_before(digits.swap_bytes()), zeros_before(digits));
+    // The first of the eight digits is a zero, so the whole part can move down and make room for the point.
+    let (text, point) = (digits | ASCII_ZEROS, 8 * (7 - scale));
+    let text = (text >> 8) & ((1 << point) - 1) | u64::from(b'.') << point | text & (!0xff << point);
+    let skipped = leading_zeros.min(7 - scale).wrapping_sub(1) % 8;
+    let fraction = scale.saturating_sub(trailing_zeros).max(kept);
+    (text >> (8 * skipped), 7 - scale - skipped + fraction + u64::from(fraction > 0))
 }
 
 #[inline(always)]
@@ -172,18 +229,13 @@ fn decimal(out: &mut Window, tag: u8, value: i64) -> usize {
     let magnitude = value.unsigned_abs();
     out[0] = b'-';
     let sign = usize::from(value < 0);
-    if magnitude >= 100_000_000 || scale >= 8 {
-        return sign + long_decimal(&mut out[sign..], magnitude, scale, tag::kept_digits(tag, scale));
+    let kept = tag::kept_digits(tag, scale);
+    if magnitude >= 10_000_000 || scale > 6 {
+        return sign + long_decimal(&mut out[sign..], magnitude, scale, kept);
     }
-    let digits = eight_digits(magnitude as u32);
-    let leading_zeros = (digits.trailing_zeros() as usize / 8).min(7 - scale);
-    let trailing_zeros = digits.leading_zeros() as usize / 8;
-    let text = digits | ASCII_ZEROS;
-    let point = sign + 8 - scale - leading_zeros;
-    put(&mut out[sign..], &(text >> (8 * leading_zeros)).to_le_bytes());
-    put(&mut out[point..], &(text >> (8 * (7 - scale)) & !0xff | u64::from(b'.')).to_le_bytes());
-    let fraction = scale.saturating_sub(trailing_zeros).max(tag::kept_digits(tag, scale));
-    point + fraction + usize::from(fraction > 0)
+    let (word, len) = short_decimal(magnitude, scale as u64, kept as u64);
+    put(&mut out[sign..], &word.to_le_bytes());
+    sign + len as usize
 }
 
 #[inline(never)]

@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use super::parse::Parser;
+use super::parse::{Parser, WINDOW};
 use super::shape::{LITERAL_HEAD, SLOT, Shape};
 use super::{Row, tag};
+use crate::cpu::for_each_cpu;
 use crate::json::{is_json, string_end};
 
 /// A value with more scalars than this is kept as one piece of text.
@@ -22,9 +23,12 @@ const UNSPLIT: u32 = 0;
 
 /// A literal, and what may follow it.
 struct Edge {
-    head: [u64; LITERAL_HEAD / 8],
-    mask: [u64; LITERAL_HEAD / 8],
+    head: [u8; LITERAL_HEAD],
+    /// All ones in the bytes of `head` that count.
+    mask: [u8; LITERAL_HEAD],
     len: u32,
+    /// The length again if it fits `head` and a scalar follows, as nearly always; otherwise `NONE`.
+    usual_len: u32,
     /// A shape that has this literal. If `last`, the shape that ends with it.
     shape: u32,
     last: bool,
@@ -54,7 +58,7 @@ pub struct Rows {
     tags: Vec<u8>,
     values: Vec<i64>,
     cells: usize,
-    widest_shape: usize,
+    most_literals: usize,
 }
 
 impl Default for Rows {
@@ -70,7 +74,7 @@ impl Default for Rows {
             tags: Vec::new(),
             values: Vec::new(),
             cells: 0,
-            widest_shape: 1,
+            most_literals: 1,
         }
     }
 }
@@ -89,7 +93,7 @@ impl Rows {
             return None;
         }
         self.text.extend_from_slice(json);
-        self.text.extend_from_slice(&[0; LITERAL_HEAD]);
+        self.text.extend_from_slice(&[0; LITERAL_HEAD + WINDOW]);
         let shape = self.match_known(start, end).or_else(|| self.match_new(start, end));
         self.text.truncate(if shape.is_some() { end } else { start });
         let shape = shape?;
@@ -138,7 +142,13 @@ impl Rows {
         let start = self.starts[index];
         let shape = &self.shapes[start.shape as usize];
         let cells = start.cell as usize..start.cell as usize + shape.slots();
-        Row { shape, tags: &self.tags[cells.clone()], values: &self.values[cells], texts: &self.text }
+        Row {
+            shape,
+            tags: &self.tags[cells.clone()],
+            values: &self.values[cells],
+            texts: &self.text,
+            has_lasting_spans: false,
+        }
     }
 
     /// The text of the row at `index`, which must be less than `len`.
@@ -149,37 +159,14 @@ impl Rows {
     }
 
     /// Follows the trie through the text, filling in the cells after the last row's.
-    fn match_known(&mut self, mut at: usize, end: usize) -> Option<u32> {
-        let room = self.cells + self.widest_shape;
+    #[inline]
+    fn match_known(&mut self, at: usize, end: usize) -> Option<u32> {
+        let room = self.cells + self.most_literals;
         if self.tags.len() < room {
             self.tags.resize(room + 1024, 0);
             self.values.resize(room + 1024, 0);
         }
-        let (text, edges) = (&self.text[..], &self.edges[..]);
-        let (tags, values) = (&mut self.tags[self.cells..room], &mut self.values[self.cells..room]);
-        let mut slot = 0;
-        let mut edge = edges.first()?;
-        loop {
-            let after = at + edge.len as usize;
-            if edge.head_matches(text.get(at..)?.first_chunk()?)
-                && (edge.len as usize <= LITERAL_HEAD || {
-                    let shape = &self.shapes[edge.shape as usize];
-                    text[at..].starts_with(shape.literal_text(&shape.literals[slot]))
-                })
-            {
-                if edge.last {
-                    if after == end {
-                        return Some(edge.shape);
-                    }
-                } else if let Some(scalar) = self.parser.scalar(text, after) {
-                    (tags[slot], values[slot]) = (scalar.tag, scalar.value);
-                    (at, slot) = (scalar.end, slot + 1);
-                    edge = &edges[edge.first_child as usize];
-                    continue;
-                }
-            }
-            edge = edges.get(edge.next_sibling as usize)?;
-        }
+        follow(self, at, end)
     }
 
     #[cold]
@@ -210,7 +197,7 @@ impl Rows {
         let shape = Arc::new(shape);
         self.shapes.push(shape.clone());
         self.shape_memory += shape.memory();
-        self.widest_shape = self.widest_shape.max(shape.slots());
+        self.most_literals = self.most_literals.max(shape.literals.len());
 
         let mut parent = NONE;
         for (slot, literal) in shape.literals.iter().enumerate() {
@@ -242,23 +229,59 @@ impl Rows {
     }
 }
 
+for_each_cpu! {
+    fn follow(rows: &mut Rows, mut at: usize, end: usize) -> Option<u32> {
+        let Rows { shapes, edges, parser, text, tags, values, cells, most_literals, .. } = rows;
+        let (text, edges) = (&text[..], &edges[..]);
+        let mut edge = edges.first()?;
+        let cells = tags[*cells..][..*most_literals].iter_mut().zip(&mut values[*cells..][..*most_literals]);
+        for (slot, (tag, value)) in cells.enumerate() {
+            let near: &[u8; LITERAL_HEAD + WINDOW] = text.get(at..at + LITERAL_HEAD + WINDOW)?.first_chunk()?;
+            loop {
+                if edge.head_matches(near.first_chunk()?) {
+                    let (mut after, mut window) = (at + edge.usual_len as usize, near.first_chunk());
+                    if edge.usual_len as usize <= LITERAL_HEAD {
+                        window = near[edge.usual_len as usize..].first_chunk();
+                    } else {
+                        after = at + edge.len as usize;
+                        let matches = edge.len as usize <= LITERAL_HEAD || edge.all_matches(&text[at..], shapes, slot);
+                        if matches && edge.last && after == end {
+                            return Some(edge.shape);
+                        }
+                        window = window.and(text.get(after..)).filter(|_| matches && !edge.last).and_then(<[u8]>::first_chunk);
+                    }
+                    if let Some(window) = window
+                        && let Some(scalar) = parser.scalar(window, text, after)
+                    {
+                        (*tag, *value, at) = (scalar.tag, scalar.value, after + scalar.len as usize);
+                        edge = edges.get(edge.first_child as usize)?;
+                        break;
+                    }
+                }
+                edge = edges.get(edge.next_sibling as usize)?;
+            }
+        }
+        None
+    }
+}
+
 impl Edge {
     fn new(head: &[u8; LITERAL_HEAD], len: u32, shape: u32, last: bool) -> Self {
-        let mask = words(&std::array::from_fn(|at| if at < len as usize { 0xff } else { 0 }));
-        Self { head: words(head), mask, len, shape, last, first_child: NONE, next_sibling: NONE }
+        let mask = std::array::from_fn(|at| if at < len as usize { 0xff } else { 0 });
+        let usual_len = if last || len as usize > LITERAL_HEAD { NONE } else { len };
+        Self { head: *head, mask, len, usual_len, shape, last, first_child: NONE, next_sibling: NONE }
     }
 
     #[inline(always)]
     fn head_matches(&self, text: &[u8; LITERAL_HEAD]) -> bool {
-        let text = words(text);
-        (0..text.len()).fold(0, |differs, at| differs | (text[at] ^ self.head[at]) & self.mask[at]) == 0
+        std::array::from_fn(|at| text[at] & self.mask[at]) == self.head
     }
-}
 
-#[inline(always)]
-fn words(bytes: &[u8; LITERAL_HEAD]) -> [u64; LITERAL_HEAD / 8] {
-    let (chunks, _) = bytes.as_chunks();
-    std::array::from_fn(|at| u64::from_le_bytes(chunks[at]))
+    #[inline(never)]
+    fn all_matches(&self, text: &[u8], shapes: &[Arc<Shape>], slot: usize) -> bool {
+        let shape = &shapes[self.shape as usize];
+        text.starts_with(shape.literal_text(&shape.literals[slot]))
+    }
 }
 
 /// Cuts the scalars out of valid JSON, unless the result passes a limit.

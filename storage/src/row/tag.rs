@@ -26,6 +26,9 @@ pub(crate) const TRIM_TO_ONE: u8 = 0x20;
 /// Drops all trailing zeros, as JavaScript prints them.
 pub(crate) const TRIM_ALL: u8 = 0x40;
 
+/// Never stored: the value is up to eight bytes of text, and the rest of the tag is their number.
+pub(crate) const SPELLED: u8 = 0x80;
+
 pub(crate) const POWERS_OF_TEN: [i64; 19] = {
     let mut powers = [1; 19];
     let mut exponent = 1;

@@ -75,9 +75,9 @@ fn fields_are_found_by_their_place() {
     let mut rows = Rows::default();
     let row = rows.push(br#"{"a":{"ts":1,"id":"x"},"id":7,"ts":"1969-12-31T23:59:59.25Z","ts":0}"#).unwrap();
     assert_eq!(row.time(), Some((-1, 250_000_000)));
-    assert_eq!(row.string(Field::at(["a", "id"])), Some(&b"x"[..]));
+    assert_eq!(row.plain_string(Field::at(["a", "id"])), Some(&b"x"[..]));
     assert_eq!(row.integer(Field::at(["id"])), Some(7));
-    assert_eq!(row.string(Field::at(["id"])), None);
+    assert_eq!(row.plain_string(Field::at(["id"])), None);
 }
 
 #[test]

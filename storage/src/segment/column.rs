@@ -3,8 +3,10 @@
 //! It is stored as the cells' common tag, or [`MIXED`] and a list of tags, and then the values.
 
 use super::ints::{self, FRAME, Ints, set_bits};
+use super::texts::TextsWriter;
 use crate::codec::Reader;
 use crate::row::tag::{self, POWERS_OF_TEN};
+use crate::row::{Row, spell_decimals};
 
 const MIXED: u8 = 0xff;
 
@@ -14,10 +16,25 @@ pub(super) struct Column {
     pub values: Ints,
     /// While writing: a bit for each row that has a cell here.
     pub present: u32,
+    /// While writing: the last text cell's span, if that is lasting, or else 0, and its number.
+    last_text: (i64, i64),
 }
 
 impl Column {
-    pub fn encode(&mut self, out: &mut Vec<u8>, rows: usize) {
+    #[inline(always)]
+    pub fn set(&mut self, at: usize, tag: u8, mut value: i64, row: &Row<'_>, texts: &mut TextsWriter) {
+        if tag::is_text(tag) {
+            if !(row.has_lasting_spans && self.last_text.0 == value && value != 0) {
+                let span = if row.has_lasting_spans { value } else { 0 };
+                self.last_text = (span, texts.number(row.text(value), self.last_text.1));
+            }
+            value = self.last_text.1;
+        }
+        (self.tags[at], self.values[at]) = (tag, value);
+    }
+
+    /// Writes the column, and leaves it empty.
+    pub fn finish(&mut self, out: &mut Vec<u8>, rows: usize) {
         let all = u32::MAX >> (FRAME - rows);
         let usual = self.present == all && self.tags[0] != tag::NULL && self.has_one_tag(rows);
         if !usual {
@@ -32,10 +49,11 @@ impl Column {
             ints::encode(out, &self.tags.map(i64::from)[..rows]);
         }
         ints::encode(out, &self.values[..rows]);
+        (self.present, self.last_text.0) = (0, 0);
     }
 
     /// Text cells come out as spans, looked up in `spans`.
-    #[inline]
+    #[inline(always)]
     pub fn decode(
         &mut self,
         reader: &mut Reader<'_>,
@@ -51,7 +69,13 @@ impl Column {
             self.tags = [common; FRAME];
         }
         ints::decode(reader, rows, wanted, &mut self.values)?;
-        if common == MIXED || tag::is_text(common) {
+        if common != MIXED && !tag::is_text(common) {
+            return Some(());
+        }
+        let first = self.values[0];
+        if common != MIXED && self.values.iter().fold(0, |differs, value| differs | value ^ first) == 0 {
+            self.values = [*spans.get(first as usize)?; FRAME];
+        } else {
             for (&tag, value) in self.tags.iter().zip(&mut self.values).take(wanted) {
                 if tag::is_text(tag) {
                     *value = *spans.get(*value as usize)?;
@@ -61,6 +85,15 @@ impl Column {
         Some(())
     }
 
+    #[inline(always)]
+    pub fn spell(&mut self) {
+        let common = self.tags[0];
+        if common & tag::KIND < tag::TIME && common < tag::SPELLED && self.has_one_tag(FRAME) {
+            spell_decimals(common, &mut self.tags, &mut self.values);
+        }
+    }
+
+    #[inline(always)]
     fn has_one_tag(&self, rows: usize) -> bool {
         self.tags[..rows].iter().fold(0, |differs, tag| differs | tag ^ self.tags[0]) == 0
     }

@@ -14,6 +14,8 @@ use crate::{Error, Item, Result, SharedItem};
 
 /// A scan rebuilds about this much at a time, unless its range or the page ends sooner.
 const SCAN_STEP_BYTES: usize = 32 << 10;
+/// From this many rows on, one item is printed a column at a time.
+const MANY_ROWS: usize = 16;
 const POOLED_SCRATCHES: usize = 8;
 const POOLED_TEXT_BYTES: usize = 512 << 10;
 
@@ -172,7 +174,7 @@ impl SegmentCursor {
         let Scratch { reader, text, .. } = self.scratch.get();
         text.clear();
         let printed = text.print(head.form, head.meta.traits.tail(), |sink| {
-            reader.visit(page, self.entry, &opened.footer.schema, sink)
+            reader.print(page, self.entry, false, &opened.footer.schema, sink)
         });
         printed
             .filter(|text| head.form.needs_base() || text.len() == head.meta.size as usize)
@@ -258,10 +260,11 @@ impl SegmentCursor {
         places.clear();
         for entry in entries.clone() {
             let Head { meta, form, .. } = reader.head(page, entry).ok_or_else(malformed)?;
+            let many = entries.len() > 1 || reader.elements(entry) >= MANY_ROWS;
             let (start, bounds_start) = (text.printer.len() as u32, text.bounds.len());
             if !form.needs_base() {
                 let value = text.print(form, meta.traits.tail(), |sink| {
-                    reader.visit(page, entry, &opened.footer.schema, sink)
+                    reader.print(page, entry, many, &opened.footer.schema, sink)
                 });
                 value.filter(|value| value.len() == meta.size as usize).ok_or_else(malformed)?;
             }

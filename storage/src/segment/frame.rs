@@ -2,12 +2,17 @@
 //!
 //! Columns come in the order in which the rows first mention them, so they need no names.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::column::Column;
 use super::ints::{self, FRAME, Ints};
 use super::schema::Schema;
 use super::texts::TextsWriter;
 use crate::codec::Reader;
-use crate::row::{Printer, Row, tag};
+use crate::cpu::for_each_cpu;
+use crate::row::{Printer, Row, Shape};
+use crate::version::TextSink;
 
 const ABSENT: u32 = u32::MAX;
 
@@ -54,6 +59,9 @@ pub(super) struct FrameWriter {
     rows: usize,
     shapes: Ints,
     columns: Columns,
+    /// A bit for each later row that has the first row's shape. The columns do not count those as present.
+    rows_like_first: u32,
+    last_shape: Option<(Arc<Shape>, usize)>,
     printer: Printer,
 }
 
@@ -65,21 +73,31 @@ impl FrameWriter {
     /// The frame must have room.
     #[inline]
     pub fn push(&mut self, row: Row<'_>, schema: &mut Schema, texts: &mut TextsWriter) {
-        let Some(shape) = schema.number(row.shape) else { return self.push_as_text(row, schema, texts) };
-        let Some((_, numbers)) = schema.shape(shape) else { return };
+        let shape = match &self.last_shape {
+            Some((last, number)) if Arc::ptr_eq(last, row.shape) => *number,
+            _ => match schema.number(row.shape) {
+                Some(number) => self.last_shape.insert((row.shape.clone(), number)).1,
+                None => return self.push_as_text(row, schema, texts),
+            },
+        };
         let at = self.rows % FRAME;
-        let before = at.wrapping_sub(1) % FRAME;
-        if at == 0 || self.shapes[before] != shape as i64 {
-            self.columns.admit(numbers, schema);
-        }
         self.shapes[at] = shape as i64;
         self.rows += 1;
-        for ((&number, &tag), &value) in numbers.iter().zip(row.tags).zip(row.values) {
+        let cells = row.tags.iter().zip(row.values);
+        // The first row's slots are the frame's first columns, in order.
+        if at > 0 && self.shapes[0] == shape as i64 {
+            self.rows_like_first |= 1 << at;
+            cells
+                .zip(&mut self.columns.cells)
+                .for_each(|((&tag, &value), column)| column.set(at, tag, value, &row, texts));
+            return;
+        }
+        let Some((_, numbers)) = schema.shape(shape) else { return };
+        self.columns.admit(numbers, schema);
+        for ((&tag, &value), &number) in cells.zip(numbers) {
             let column = &mut self.columns.cells[self.columns.positions[number as usize] as usize];
             column.present |= 1 << at;
-            column.tags[at] = tag;
-            column.values[at] =
-                if tag::is_text(tag) { texts.number(row.text(value), column.values[before]) } else { value };
+            column.set(at, tag, value, &row, texts);
         }
     }
 
@@ -96,11 +114,11 @@ impl FrameWriter {
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         ints::encode(out, &self.shapes[..self.rows]);
         for column in self.columns.in_use() {
-            column.encode(out, self.rows);
-            column.present = 0;
+            column.present |= self.rows_like_first * (column.present & 1);
+            column.finish(out, self.rows);
         }
         self.columns.clear();
-        self.rows = 0;
+        (self.rows, self.rows_like_first) = (0, 0);
     }
 }
 
@@ -108,6 +126,8 @@ impl FrameWriter {
 pub(super) struct FrameReader {
     shapes: Ints,
     columns: Columns,
+    /// Whether decimals have been turned into text, after which the rows can only be printed.
+    is_spelled: bool,
     tags: Vec<u8>,
     values: Vec<i64>,
 }
@@ -124,6 +144,7 @@ impl FrameReader {
     ) -> Option<()> {
         ints::decode(&mut reader, rows, wanted, &mut self.shapes)?;
         self.columns.clear();
+        self.is_spelled = false;
         // Later rows can only add columns at the end, so those need not be read.
         let mut last = None;
         for &shape in &self.shapes[..wanted] {
@@ -136,19 +157,91 @@ impl FrameReader {
             self.tags.resize(columns.len(), 0);
             self.values.resize(columns.len(), 0);
         }
-        columns.iter_mut().try_for_each(|column| column.decode(&mut reader, rows, wanted, spans))
+        decode_columns(columns, reader, rows, wanted, spans)
     }
 
     /// One of the rows that `open` decoded.
     #[inline]
     pub fn row<'a>(&'a mut self, at: usize, schema: &'a Schema, texts: &'a [u8]) -> Option<Row<'a>> {
         let at = at % FRAME;
-        let (shape, numbers) = schema.shape(self.shapes[at] as usize)?;
+        let (shape, numbers) = schema.shape(self.shapes[at] as usize).filter(|_| !self.is_spelled)?;
         let (tags, values) = (self.tags.get_mut(..numbers.len())?, self.values.get_mut(..numbers.len())?);
         for ((&number, tag), value) in numbers.iter().zip(&mut *tags).zip(&mut *values) {
             let column = self.columns.cells.get(*self.columns.positions.get(number as usize)? as usize)?;
             (*tag, *value) = (column.tags[at], column.values[at]);
         }
-        Some(Row { shape, tags, values, texts })
+        Some(Row { shape, tags, values, texts, has_lasting_spans: false })
+    }
+
+    /// Turns the decimals into text a column at a time, which pays if most rows are going to be printed.
+    pub fn spell(&mut self) {
+        spell_columns(self.columns.in_use());
+        self.is_spelled = true;
+    }
+
+    /// Prints some of the rows that `open` decoded, as one envelope or as elements.
+    #[inline]
+    pub fn print(
+        &self,
+        rows: Range<usize>,
+        part: Part,
+        schema: &Schema,
+        texts: &[u8],
+        sink: &mut TextSink,
+    ) -> Option<()> {
+        print_rows(self, rows, part, schema, texts, sink)
+    }
+}
+
+/// What a version's rows are to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Envelope,
+    Elements,
+}
+
+for_each_cpu! {
+    fn decode_columns(columns: &mut [Column], mut reader: Reader<'_>, rows: usize, wanted: usize, spans: &[i64]) -> Option<()> {
+        for column in columns {
+            column.decode(&mut reader, rows, wanted, spans)?;
+        }
+        Some(())
+    }
+}
+
+for_each_cpu! {
+    fn spell_columns(columns: &mut [Column]) {
+        for column in columns {
+            column.spell();
+        }
+    }
+}
+
+for_each_cpu! {
+    fn print_rows(
+        frame: &FrameReader,
+        rows: Range<usize>,
+        part: Part,
+        schema: &Schema,
+        texts: &[u8],
+        sink: &mut TextSink,
+    ) -> Option<()> {
+        let Columns { cells, positions, .. } = &frame.columns;
+        for at in rows.map(|at| at % FRAME) {
+            let (shape, numbers) = schema.shape(frame.shapes[at] as usize)?;
+            let cell = |column: &Column| (column.tags[at], column.values[at]);
+            let start = sink.start_row(part == Part::Elements);
+            if frame.shapes[at] == frame.shapes[0] {
+                sink.printer.cells(shape, cells.iter().map(cell), texts);
+            } else {
+                let column = |&number: &u32| cells.get(*positions.get(number as usize)? as usize);
+                sink.printer.cells(shape, numbers.iter().map_while(column).map(cell), texts);
+            }
+            match part {
+                Part::Envelope => sink.end_envelope(),
+                Part::Elements => sink.end_element(shape, start),
+            }
+        }
+        Some(())
     }
 }

@@ -8,7 +8,8 @@
 //! | Steps | the first value, the least step | each step's distance from the least |
 //! | Sparse steps | the first value, a 32-bit mask of the steps that are not zero | those steps, zigzagged |
 
-use crate::codec::{Reader, put_signed, unzigzag, word_at, zigzag};
+use crate::codec::{Reader, put_signed, unzigzag, zigzag};
+use crate::cpu::for_each_cpu;
 
 pub(super) const FRAME: usize = 32;
 pub(super) type Ints = [i64; FRAME];
@@ -19,7 +20,9 @@ const SPARSE_STEPS: u8 = 2 << 6;
 const WIDTH: u8 = 0x3f;
 /// A number of more bits might not fit one unaligned word, so it takes all 64, written as `WIDTH`.
 const WIDEST_PACKED: usize = 56;
+const PACKED_ROOM: usize = 8 * FRAME + 8;
 
+#[inline(always)]
 fn width_of(spread: u64) -> usize {
     let bits = 64 - spread.leading_zeros() as usize;
     if bits > WIDEST_PACKED { 64 } else { bits }
@@ -30,23 +33,37 @@ fn put_head(out: &mut Vec<u8>, model: u8, width: usize, base: i64) {
     put_signed(out, base);
 }
 
-/// `values` holds 1 to 32 numbers.
-pub(super) fn encode(out: &mut Vec<u8>, values: &[i64]) {
+for_each_cpu! {
+    /// `values` holds 1 to 32 numbers.
+    pub(super) fn encode(out: &mut Vec<u8>, values: &[i64]) {
+        match <&Ints>::try_from(values) {
+            // With the length known, the loops unroll.
+            Ok(full) => encode_any(out, full),
+            Err(_) => encode_any(out, values),
+        }
+    }
+}
+
+#[inline(always)]
+fn encode_any(out: &mut Vec<u8>, values: &[i64]) {
     let first = values[0];
     if values.iter().fold(0, |differs, value| differs | value ^ first) == 0 {
         return put_head(out, OFFSETS, 0, first);
     }
-    let (mut least, mut greatest) = (first, first);
-    let (mut least_step, mut greatest_step) = (i64::MAX, i64::MIN);
-    let mut steps = [0; FRAME];
-    let mut moved = 0_u32;
-    for (pair, step) in values.windows(2).zip(&mut steps).rev() {
-        *step = pair[1].wrapping_sub(pair[0]);
-        (least, greatest) = (least.min(pair[1]), greatest.max(pair[1]));
-        (least_step, greatest_step) = (least_step.min(*step), greatest_step.max(*step));
-        moved = moved << 1 | u32::from(*step != 0);
+    // The first step stands twice, so that a full frame has a round number of them.
+    let mut steps = [values[1].wrapping_sub(first); FRAME];
+    for ((step, later), earlier) in steps[1..].iter_mut().zip(&values[1..]).zip(values) {
+        *step = later.wrapping_sub(*earlier);
     }
-    let steps = &steps[..values.len() - 1];
+    let extremes = |numbers: &[i64]| {
+        numbers
+            .iter()
+            .fold((i64::MAX, i64::MIN), |(least, most), &number| (least.min(number), most.max(number)))
+    };
+    let ((least, greatest), (least_step, greatest_step)) = (extremes(values), extremes(&steps));
+    let moved = (0..FRAME).fold(0_u32, |mask, at| mask | u32::from(steps[at] != 0) << at) >> 1;
+    let moved = moved & ((1 << (values.len() - 1)) - 1);
+    let steps = &steps[1..values.len()];
     let offset_width = width_of(greatest.wrapping_sub(least) as u64);
     let step_width = width_of(greatest_step.wrapping_sub(least_step) as u64);
     let sparse_width = width_of(zigzag(least_step) | zigzag(greatest_step));
@@ -82,7 +99,7 @@ fn pack(out: &mut Vec<u8>, width: usize, numbers: impl Iterator<Item = u64>) {
     if width > WIDEST_PACKED {
         return numbers.for_each(|number| out.extend_from_slice(&number.to_le_bytes()));
     }
-    let mut packed = [0; 256 + 8];
+    let mut packed = [0; PACKED_ROOM];
     let (mut len, mut word, mut bits) = (0, 0_u64, 0);
     for number in numbers {
         word |= number << bits;
@@ -96,54 +113,67 @@ fn pack(out: &mut Vec<u8>, width: usize, numbers: impl Iterator<Item = u64>) {
 }
 
 /// Reads past `count` numbers, filling in at least the first `wanted` of them.
-#[inline]
+#[inline(always)]
 pub(super) fn decode(reader: &mut Reader<'_>, count: usize, wanted: usize, out: &mut Ints) -> Option<()> {
     let head = reader.byte()?;
-    let mut value = reader.signed()?;
+    let base = reader.signed()?;
     if head == OFFSETS {
-        *out = [value; FRAME];
+        *out = [base; FRAME];
         return Some(());
     }
-    let (width, mask) = match usize::from(head & WIDTH) {
-        width @ ..=WIDEST_PACKED => (width, (1 << width) - 1),
-        _ => (64, u64::MAX),
-    };
-    let source = reader.source;
-    let number = |start: usize, index: usize| {
-        let bit = index * width;
-        word_at(source, start + bit / 8) >> (bit % 8) & mask
-    };
-    let (first, rest) = out.get_mut(..wanted)?.split_first_mut()?;
-    *first = value;
-    let packed = match head & !WIDTH {
-        OFFSETS => {
-            for (index, out) in out[..wanted].iter_mut().enumerate() {
-                *out = value.wrapping_add(number(reader.at, index) as i64);
+    decode_packed(reader, head, base, count, out.get_mut(..wanted)?)
+}
+
+for_each_cpu! {
+    fn decode_packed(reader: &mut Reader<'_>, head: u8, base: i64, count: usize, out: &mut [i64]) -> Option<()> {
+        let (least_step, moved, packed) = match head & !WIDTH {
+            OFFSETS => (0, 0, count),
+            STEPS => (reader.signed()?, 0, count.checked_sub(1)?),
+            SPARSE_STEPS => reader.u32().map(|moved| (0, moved, moved.count_ones() as usize))?,
+            _ => return None,
+        };
+        let (width, mask) = match usize::from(head & WIDTH) {
+            width @ ..=WIDEST_PACKED => (width, (1 << width) - 1),
+            _ => (64, u64::MAX),
+        };
+        // With room for any 32 numbers and a word more, no load needs a check.
+        let mut padded;
+        let rest = reader.source.get(reader.at..)?;
+        let source: &[u8; PACKED_ROOM] = match rest.first_chunk() {
+            Some(source) => source,
+            None => {
+                padded = [0; PACKED_ROOM];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
             }
-            count
-        }
-        STEPS => {
-            let least_step = reader.signed()?;
-            for (index, out) in rest.iter_mut().enumerate() {
-                value = value.wrapping_add(least_step.wrapping_add(number(reader.at, index) as i64));
-                *out = value;
+        };
+        reader.bytes((packed * width).div_ceil(8))?;
+        let mut bit = 0;
+        let mut next = || {
+            let (word, shift) = (source[bit / 8 % 256..].first_chunk(), bit % 8);
+            bit += width;
+            word.map_or(0, |word| u64::from_le_bytes(*word) >> shift & mask)
+        };
+        let mut value = base;
+        match head & !WIDTH {
+            OFFSETS => out.iter_mut().for_each(|out| *out = base.wrapping_add(next() as i64)),
+            STEPS => {
+                for out in out {
+                    *out = value;
+                    value = value.wrapping_add(least_step.wrapping_add(next() as i64));
+                }
             }
-            count.checked_sub(1)?
-        }
-        SPARSE_STEPS => {
-            let moved = reader.u32()?;
-            let mut index = 0;
-            for (at, out) in rest.iter_mut().enumerate() {
-                let moves = u64::from(moved >> at & 1);
-                value = value.wrapping_add(unzigzag(number(reader.at, index) & moves.wrapping_neg()));
-                index += moves as usize;
-                *out = value;
+            _ => {
+                let mut steps = [0; FRAME];
+                set_bits(moved).for_each(|at| steps[at % FRAME] = unzigzag(next()));
+                for (out, step) in out.iter_mut().zip(steps) {
+                    *out = value;
+                    value = value.wrapping_add(step);
+                }
             }
-            moved.count_ones() as usize
         }
-        _ => return None,
-    };
-    reader.bytes((packed * width).div_ceil(8)).map(drop)
+        Some(())
+    }
 }
 
 #[cfg(test)]

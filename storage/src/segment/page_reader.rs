@@ -2,9 +2,10 @@
 //!
 //! The reader holds positions, not borrows, so each call is given the page's bytes again.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::frame::FrameReader;
+use super::frame::{FrameReader, Part};
 use super::ints::{self, FRAME, Ints};
 use super::schema::Schema;
 use super::texts::TextsReader;
@@ -12,7 +13,7 @@ use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER, MAX_KEY_DIGITS};
 use crate::codec::Reader;
 use crate::item::{CAS_COUNTER_BITS, Traits};
 use crate::row::{eight_digits_text, tag};
-use crate::version::{Form, Head, RowSink};
+use crate::version::{Form, Head, RowSink, TextSink};
 use crate::{Cas, Meta};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +39,7 @@ pub(super) struct PageReader {
     entries: usize,
     /// How many of the first entries will be asked for; a get need not decode past its own.
     wanted: usize,
-    prefix: std::ops::Range<usize>,
+    prefix: Range<usize>,
     /// What follows the prefix in each key.
     suffixes: Vec<u8>,
     suffix_starts: Vec<usize>,
@@ -170,11 +171,13 @@ impl PageReader {
         self.column(HeadColumn::Form, entry) & IN_TIME_ORDER != 0
     }
 
-    fn elements(&self, entry: usize) -> usize {
+    /// Call `head` first.
+    #[inline]
+    pub fn elements(&self, entry: usize) -> usize {
         self.column(HeadColumn::Elements, entry) as u32 as usize
     }
 
-    /// Gives `sink` the entry's rows. Call `head` first.
+    /// Gives `sink` the entry's rows. Call `head` first, and never `print` for many.
     #[inline]
     pub fn visit(
         &mut self,
@@ -183,11 +186,45 @@ impl PageReader {
         schema: &Schema,
         sink: &mut impl RowSink,
     ) -> Option<()> {
+        self.walk(page, entry, schema, false, |frame, rows, part, texts| {
+            for at in rows {
+                let row = frame.row(at, schema, texts)?;
+                if part == Part::Envelope { sink.envelope(row) } else { sink.element(row) }
+            }
+            Some(())
+        })
+    }
+
+    /// Prints the entry's rows, in the way that suits one entry or `many` of the page's. Call `head` first.
+    #[inline]
+    pub fn print(
+        &mut self,
+        page: &[u8],
+        entry: usize,
+        many: bool,
+        schema: &Schema,
+        sink: &mut TextSink,
+    ) -> Option<()> {
+        self.walk(page, entry, schema, many, |frame, rows, part, texts| {
+            frame.print(rows, part, schema, texts, sink)
+        })
+    }
+
+    /// Calls `each` for the entry's envelope, and then for its elements in each frame that has some.
+    #[inline(always)]
+    fn walk(
+        &mut self,
+        page: &[u8],
+        entry: usize,
+        schema: &Schema,
+        spell: bool,
+        mut each: impl FnMut(&mut FrameReader, Range<usize>, Part, &[u8]) -> Option<()>,
+    ) -> Option<()> {
         if self.stage < Stage::Rows {
             self.open_rows(page, schema)?;
         }
         let texts = self.texts.bytes(page);
-        sink.envelope(self.envelopes.row(entry, schema, texts)?);
+        each(&mut self.envelopes, entry..entry + 1, Part::Envelope, texts)?;
         let (mut row, end) = (*self.first_rows.get(entry)?, *self.first_rows.get(entry + 1)?);
         while row < end {
             let holds_row =
@@ -201,14 +238,20 @@ impl PageReader {
                     let reader = Reader { source: page, at: self.next + frame.start };
                     self.open_frame = None;
                     self.elements.open(reader, frame.rows, wanted, schema, &self.texts.spans)?;
+                    if spell {
+                        self.elements.spell();
+                    }
                     self.open_frame = Some(index);
                     frame
                 }
             };
             let frame_end = end.min(frame.first_row + frame.rows);
-            for row in row..frame_end {
-                sink.element(self.elements.row(row - frame.first_row, schema, texts)?);
-            }
+            each(
+                &mut self.elements,
+                row - frame.first_row..frame_end - frame.first_row,
+                Part::Elements,
+                texts,
+            )?;
             row = frame_end;
         }
         Some(())

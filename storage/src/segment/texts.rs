@@ -32,7 +32,7 @@ impl TextsWriter {
     }
 
     /// The number of `text`, which is added if it is new. `guess` may be anything; if right, it saves a search.
-    #[inline]
+    #[inline(never)]
     pub fn number(&mut self, text: &[u8], guess: i64) -> i64 {
         match self.ranges.get(guess as usize) {
             Some(range) if crate::codec::same_bytes(&self.plain[range.clone()], text) => guess,
@@ -40,7 +40,6 @@ impl TextsWriter {
         }
     }
 
-    #[inline(never)]
     fn search(&mut self, text: &[u8]) -> i64 {
         let known = |&number: &u32| &self.plain[self.ranges[number as usize].clone()];
         let next = self.ranges.len() as u32;
