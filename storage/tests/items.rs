@@ -189,12 +189,15 @@ fn a_dropped_collection_refuses_every_call() {
 }
 
 #[test]
-fn threads_lose_no_updates() {
+fn threads_lose_no_updates_while_seals_and_compactions_run() {
     const THREADS: usize = 6;
     const ROUNDS: usize = 100;
-    let store = Store::temp().unwrap();
+    // The memtable is sealed every few writes, so compactions run throughout.
+    let store = Store::temp_with(Options { memtable_bytes: 1000, ..Options::default() }).unwrap();
     let items = store.ensure_collection("default._default.items").unwrap();
-    for (key, value) in [("cas", "0"), ("lock", "0"), ("counter", "0"), ("array", "[]")] {
+    for (key, value) in
+        [("bytes", ""), ("both", "0"), ("cas", "0"), ("lock", "0"), ("counter", "0"), ("array", "[]")]
+    {
         items.upsert(key, value).unwrap();
     }
     let add_one = |key: &str, read: &dyn Fn() -> Result<Item>| loop {
@@ -215,10 +218,16 @@ fn threads_lose_no_updates() {
                     add_one("lock", &|| items.get_and_lock("lock", seconds(30)));
                     items.increment("counter", 1).unwrap();
                     items.mutate_in("array", &[MutateSpec::array_append("", "1")]).unwrap();
+                    items.append("bytes", "x").unwrap();
+                    add_one("both", &|| items.get("both"));
+                    items.increment("both", 1).unwrap();
                 }
             });
         }
     });
+    assert!(store.stats().unwrap().segment_bytes > 0);
+    assert_eq!(items.get("bytes").unwrap().value.len(), THREADS * ROUNDS);
+    assert_eq!(items.get("both").unwrap().value, (2 * THREADS * ROUNDS).to_string());
     let total = (THREADS * ROUNDS).to_string();
     for key in ["cas", "lock", "counter"] {
         assert_eq!(items.get(key).unwrap().value, total, "{key}");

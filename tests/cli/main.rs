@@ -1,9 +1,11 @@
 //! The `settee` binary, driven as a user would, each test in a scratch folder.
 
 mod collections;
+mod full_disk;
 mod general;
 mod ingest;
 mod items;
+mod killed;
 mod read;
 mod subdoc;
 mod support;
