@@ -119,7 +119,7 @@ impl History {
         // Several may look alike: the lowest CAS is the one that is certain.
         let matching = allowed().filter(|state| state.matches(found, now));
         let Some(last_cas) = matching.map(|state| state.last_cas).min() else {
-            return Err(format!("found {found:?}\nand not one of {:#?}", allowed().collect::<Vec<_>>()));
+            return Err(format!("found {found:?}\nand not one of {:?}", allowed().collect::<Vec<_>>()));
         };
         let recovered = allowed().rfind(|state| state.matches(found, now)).unwrap().successor();
         if !self.doubtful.iter().any(|state| state.matches(found, now)) {

@@ -243,6 +243,13 @@ impl Run {
 
     fn create_or_drop(&mut self, process: &mut Process, number: usize) -> Verdict {
         let ((name, partitioning), store) = (COLLECTIONS[number], &process.store);
+        if !self.exists[number] {
+            // The model could not tell a new collection from an old one that has come back.
+            if self.is_doubtful[number] && self.attempt("sync", || store.sync())?.is_err() {
+                return Ok(());
+            }
+            self.history.drop_collection(number);
+        }
         let settings = CollectionSettings { partitioning, ..Default::default() };
         let result = match self.exists[number] {
             true => self.attempt(("drop", name), || store.drop_collection(name).map(|()| None))?,
