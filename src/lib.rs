@@ -18,6 +18,7 @@ pub mod ingest;
 pub mod lab;
 pub mod series;
 mod store;
+pub mod transfer;
 
 pub use jiff::Timestamp;
 pub use series::{Reading, Series};

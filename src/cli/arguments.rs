@@ -8,6 +8,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use settee::Durability;
 
 use super::collections::Collections;
+use super::export::Export;
+use super::import::Import;
 use super::ingest::Ingest;
 use super::items::{Delete, Get, Put, Touch};
 use super::keys::Keys;
@@ -92,6 +94,12 @@ pub enum Command {
     Keys(Keys),
     /// List, create, change or drop collections
     Collection(Collections),
+    /// Store documents from a JSON or CSV file, with the flags of cbimport
+    #[command(subcommand)]
+    Import(Import),
+    /// Write documents to a JSON file, with the flags of cbexport
+    #[command(subcommand)]
+    Export(Export),
     /// Show what each collection holds, and its size on disk
     #[command(after_help = "Example:\n  settee stats --json")]
     Stats,

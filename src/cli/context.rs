@@ -25,6 +25,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// Where this process finds a path that the user typed.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        self.working_dir.join(path)
+    }
+
     /// Standard input, which is empty from then on.
     pub fn take_stdin(&mut self) -> Box<dyn Read + Send> {
         if self.stdin_is_terminal {

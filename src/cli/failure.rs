@@ -5,6 +5,7 @@ use std::io;
 
 use settee::ingest::IngestError;
 use settee::series::SeriesError;
+use settee::transfer::TransferError;
 
 use super::Messages;
 
@@ -75,6 +76,16 @@ impl From<SeriesError> for Failure {
     fn from(cause: SeriesError) -> Self {
         match cause {
             SeriesError::Store(cause) => cause.into(),
+            _ => Self::Failed(cause.to_string()),
+        }
+    }
+}
+
+impl From<TransferError> for Failure {
+    fn from(cause: TransferError) -> Self {
+        match cause {
+            TransferError::Store(cause) => cause.into(),
+            TransferError::Option { .. } => Self::WrongUsage(cause.to_string()),
             _ => Self::Failed(cause.to_string()),
         }
     }

@@ -8,7 +8,7 @@ use settee::ingest::{DecimalMark, Description, Device, IngestOptions, Input, Inp
 use settee::{Series, Timestamp};
 
 use super::arguments::Global;
-use super::progress::ByteProgress;
+use super::progress::Progress;
 use super::rows::{self, Form};
 use super::text::counted;
 use super::{Context, Failure, Messages, Result, Status};
@@ -78,7 +78,7 @@ impl Ingest {
 
         let store = context.store.open_or_create()?;
         let series = Series::open(&store, global.scope.as_str())?;
-        let progress = ByteProgress::new(&context.stderr);
+        let progress = Progress::bytes(&context.stderr);
         let summary =
             plan.run(&series, &store.dir().join(REJECTS_FOLDER), |done, total| progress.show(done, total))?;
         drop(progress);

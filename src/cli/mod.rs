@@ -5,10 +5,13 @@
 
 mod arguments;
 mod changes;
+mod cluster;
 mod collections;
 mod context;
+mod export;
 mod failure;
 mod folder;
+mod import;
 mod ingest;
 mod items;
 mod keys;
@@ -57,6 +60,8 @@ fn dispatch(Arguments { global, command }: Arguments, context: &mut Context) -> 
         Command::Mutate(command) => command.run(&global, context),
         Command::Keys(command) => command.run(&global, context),
         Command::Collection(command) => command.run(&global, context),
+        Command::Import(command) => command.run(&global, context),
+        Command::Export(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),
     }

@@ -12,16 +12,26 @@ use super::Messages;
 pub const DELAY: Duration = Duration::from_millis(300);
 const DRAWS_A_SECOND: u8 = 10;
 
-/// A count of bytes read, which is cleared from the terminal when it is dropped.
-pub struct ByteProgress {
+/// A count of work done, which is cleared from the terminal when it is dropped.
+pub struct Progress {
     stderr: Messages,
     started: Instant,
     bar: OnceLock<ProgressBar>,
+    /// What is shown when there is no total.
+    open_ended: &'static str,
 }
 
-impl ByteProgress {
-    pub fn new(stderr: &Messages) -> Self {
-        Self { stderr: stderr.clone(), started: Instant::now(), bar: OnceLock::new() }
+impl Progress {
+    pub fn bytes(stderr: &Messages) -> Self {
+        Self::new(stderr, "{spinner} {decimal_bytes} read in {elapsed}")
+    }
+
+    pub fn documents(stderr: &Messages) -> Self {
+        Self::new(stderr, "{spinner} {human_pos} documents in {elapsed}")
+    }
+
+    fn new(stderr: &Messages, open_ended: &'static str) -> Self {
+        Self { stderr: stderr.clone(), started: Instant::now(), bar: OnceLock::new(), open_ended }
     }
 
     pub fn show(&self, done: u64, total: Option<u64>) {
@@ -30,7 +40,7 @@ impl ByteProgress {
         }
         let template = match total {
             Some(_) => "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
-            None => "{spinner} {decimal_bytes} read in {elapsed}",
+            None => self.open_ended,
         };
         self.bar.get_or_init(|| bar(&self.stderr, total, template)).set_position(done);
     }

@@ -113,7 +113,7 @@ fn stored_text_cannot_drive_the_terminal() {
 fn progress_shows_only_on_a_terminal_and_is_cleared() {
     for terminal in [Some(Terminal { width: Some(60) }), None] {
         let screen = Screen::default();
-        let progress = progress::ByteProgress::new(&Messages::new(Box::new(screen.clone()), terminal));
+        let progress = progress::Progress::bytes(&Messages::new(Box::new(screen.clone()), terminal));
         std::thread::sleep(progress::DELAY);
         progress.show(1_000, Some(4_000));
         drop(progress);

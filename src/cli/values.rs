@@ -16,6 +16,11 @@ impl Scope {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// The bucket's name and the scope's.
+    pub fn names(&self) -> (&str, &str) {
+        self.0.rsplit_once('.').unwrap_or_default()
+    }
 }
 
 impl FromStr for Scope {

@@ -69,7 +69,7 @@ pub(crate) fn examine(
 }
 
 /// Whether lines end as on the classic Mac OS, and on some serial instruments.
-fn has_cr_line_ends(sample: &[u8]) -> bool {
+pub(super) fn has_cr_line_ends(sample: &[u8]) -> bool {
     let lone = memchr_iter(b'\r', sample)
         .filter(|at| sample.get(at + 1).is_some_and(|&next| next != b'\n' && next != b'\r'));
     lone.count() > memchr_iter(b'\n', sample).count()

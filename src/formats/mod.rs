@@ -1,4 +1,4 @@
-//! Readings out of files: JSON, CSV and InfluxDB line protocol. Nothing here touches a store.
+//! Readings and documents in files: JSON, CSV and InfluxDB line protocol. Nothing here touches a store.
 //!
 //! An input's bytes become `Text`, decompressed and decoded. `examine` looks at its first rows, and
 //! further if they leave a doubt, and returns a `Layout`. A `Chunker` then cuts the text into chunks
@@ -6,6 +6,7 @@
 
 mod chunks;
 mod csv;
+mod documents;
 mod error;
 mod examine;
 mod fields;
@@ -20,12 +21,14 @@ mod text;
 mod time;
 
 pub(crate) use chunks::{Chunk, Chunker};
+pub use documents::{CsvOptions, DocumentFormat, JsonLayout, MAX_DOCUMENT_TEXT_BYTES};
+pub(crate) use documents::{DocumentReader, DocumentWriter, Record};
 pub use error::{BadRow, FormatError, OptionError};
 pub(crate) use examine::examine;
 pub use json::with_utc_ts;
 pub(crate) use options::Settings;
 pub use options::{DecimalMark, Device, IngestOptions};
-pub(crate) use rows::Rows;
+pub(crate) use rows::{Rows, push_string};
 pub(crate) use syntax::Layout;
 pub use syntax::{Description, Format, ZoneUsed};
 pub use text::Reader;

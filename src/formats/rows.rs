@@ -36,7 +36,7 @@ pub(super) fn start_reading(json: &mut Vec<u8>, ts: &Utc) {
     json.push(b'"');
 }
 
-pub(super) fn push_string(json: &mut Vec<u8>, text: &str) {
+pub(crate) fn push_string(json: &mut Vec<u8>, text: &str) {
     if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
         serde_json::to_writer(json, text).expect("a Vec takes any string");
     } else {

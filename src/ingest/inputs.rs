@@ -44,18 +44,20 @@ pub(super) enum Origin {
 
 /// Counts the bytes read from inputs, before decompression.
 #[derive(Clone, Default)]
-pub(super) struct ByteCount(Arc<AtomicU64>);
+pub struct ByteCount(Arc<AtomicU64>);
 
 impl ByteCount {
+    /// The count so far.
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 
-    pub fn open(&self, path: &Path) -> io::Result<Reader> {
+    pub(super) fn open(&self, path: &Path) -> io::Result<Reader> {
         Ok(self.watch(Box::new(File::open(path)?)))
     }
 
-    fn watch(&self, reader: Reader) -> Reader {
+    /// Counts what is read through the result.
+    pub fn watch(&self, reader: Reader) -> Reader {
         Box::new(Counted(reader, self.clone()))
     }
 }

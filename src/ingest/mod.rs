@@ -13,8 +13,8 @@ mod summary;
 use std::path::{Path, PathBuf};
 
 pub use self::error::IngestError;
-pub use self::inputs::Input;
-use self::inputs::{ByteCount, Origin};
+use self::inputs::Origin;
+pub use self::inputs::{ByteCount, Input};
 use self::pipeline::Pipeline;
 use self::rejects::Rejects;
 pub use self::summary::{InputSummary, Reject, Summary, TextAmongNumbers};

@@ -30,7 +30,7 @@ use self::append::Appender;
 const READINGS: &str = "readings";
 const DEVICES: &str = "devices";
 /// The flags by which the Couchbase SDKs know a value to be JSON.
-const JSON_FLAGS: u32 = 0x0200_0000;
+pub(crate) const JSON_FLAGS: u32 = 0x0200_0000;
 /// A thread's buffer for preparing readings is let go once it has held more than this.
 const KEPT_BUFFER_BYTES: usize = 4 << 20;
 

@@ -23,6 +23,11 @@ impl Snapshot {
         self.view.seq()
     }
 
+    /// The buckets, scopes and collections of that moment.
+    pub fn catalog(&self) -> &crate::Catalog {
+        self.view.catalog()
+    }
+
     /// The item with this key, or [`Error::NotFound`].
     pub fn get(&self, collection: &Collection, key: impl AsRef<[u8]>) -> Result<Item> {
         self.view.live_item(collection.id_in(&self.store)?, key.as_ref())

@@ -95,6 +95,19 @@ impl Transaction<'_, '_> {
         Ok(item.filter(|item| item.meta.is_live(self.writer.now())))
     }
 
+    /// As [`Collection::upsert_with`], for a value that is known to be JSON. If the key, the value's size
+    /// or a lock refuses it, nothing has changed and the transaction may go on.
+    pub fn upsert(
+        &mut self,
+        collection: &Collection,
+        key: &[u8],
+        value: Element<'_>,
+        options: crate::WriteOptions,
+    ) -> Result<crate::Mutation> {
+        let slot = Slot { id: collection.id_in(self.store)?, key, locks: self.locks };
+        slot.store_as(self.writer, crate::StoreSemantics::Upsert, value.json(), options, |_| Content::Json)
+    }
+
     /// As [`Collection::mutate_in_with`].
     pub fn mutate_in(
         &mut self,

@@ -9,3 +9,4 @@ mod killed;
 mod read;
 mod subdoc;
 mod support;
+mod transfer;

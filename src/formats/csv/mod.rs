@@ -2,7 +2,7 @@
 
 mod column;
 mod header;
-mod split;
+pub(super) mod split;
 
 use foldhash::HashSet;
 use memchr::{memmem, memrchr};

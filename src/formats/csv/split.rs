@@ -13,7 +13,7 @@ const BROKEN_QUOTE: &str = "a quote is not closed, or its cell goes on after it"
 
 /// Where a cell's content lies, counted from the start of its row.
 #[derive(Clone)]
-pub(super) struct Cell {
+pub(in crate::formats) struct Cell {
     range: Range<usize>,
     has_doubled_quotes: bool,
 }
@@ -24,6 +24,20 @@ impl Cell {
         row[self.range.clone()].trim_ascii()
     }
 
+    /// The content with its spaces, in pieces that each end at a doubled quote.
+    pub fn pieces<'a>(&self, row: &'a str) -> impl Iterator<Item = &'a str> {
+        let text = &row[self.range.clone()];
+        let is_quoted = row[self.range.end..].starts_with('"');
+        let text = if is_quoted { text } else { text.trim_end_matches('\r') };
+        let has_doubled_quotes = self.has_doubled_quotes;
+        let pieces = text.split_inclusive(move |letter| has_doubled_quotes && letter == '"');
+        pieces.scan(false, |is_second, piece| {
+            let is_dropped = *is_second;
+            *is_second = !is_dropped && piece.ends_with('"');
+            Some(if is_dropped { "" } else { piece })
+        })
+    }
+
     #[inline(always)]
     pub fn text<'a>(&self, row: &'a str) -> Cow<'a, str> {
         let text = row[self.range.clone()].trim_ascii();
@@ -32,13 +46,13 @@ impl Cell {
 }
 
 /// One row. `len` includes its line end.
-pub(super) struct Row {
+pub(in crate::formats) struct Row {
     pub len: usize,
     pub problem: Option<&'static str>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Dialect {
+pub(in crate::formats) struct Dialect {
     pub delimiter: u8,
     /// The number of cells in a row and the index of its time, once they are known.
     pub shape: Option<(usize, usize)>,

@@ -10,7 +10,7 @@ use memchr::{memchr, memchr_iter, memchr2_iter, memchr3, memrchr, memrchr_iter};
 const MAX_DEPTH: usize = 128;
 
 /// A record, or text that cannot be one.
-pub(super) struct Frame {
+pub(in crate::formats) struct Frame {
     pub range: Range<usize>,
     pub problem: Option<&'static str>,
 }
@@ -22,7 +22,7 @@ enum Scan {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Framing {
+pub(in crate::formats) struct Framing {
     /// Whether the records are the elements of an array.
     pub in_array: bool,
 }
@@ -77,7 +77,7 @@ impl Framing {
 
 /// The offset after the string whose content starts at `at`. The error says whether a line ended it.
 #[inline]
-pub(super) fn end_of_string(text: &[u8], mut at: usize) -> Result<usize, bool> {
+pub(in crate::formats) fn end_of_string(text: &[u8], mut at: usize) -> Result<usize, bool> {
     // Most strings are too short to repay a vector search.
     const SHORT: usize = 32;
     loop {
@@ -93,7 +93,7 @@ pub(super) fn end_of_string(text: &[u8], mut at: usize) -> Result<usize, bool> {
 }
 
 /// The offset after the object or array that starts at `start`.
-pub(super) fn end_of_container(text: &[u8], start: usize) -> Option<usize> {
+pub(in crate::formats) fn end_of_container(text: &[u8], start: usize) -> Option<usize> {
     if let Scan::Whole(end) = scan(text, start) { Some(end) } else { None }
 }
 

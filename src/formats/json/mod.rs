@@ -1,6 +1,6 @@
 //! JSON Lines, concatenated or pretty-printed objects, and arrays of objects.
 
-mod frame;
+pub(super) mod frame;
 mod members;
 mod stamp;
 

@@ -57,13 +57,25 @@ impl Slot<'_> {
         value: &[u8],
         options: WriteOptions,
     ) -> Result<Mutation> {
+        self.store_as(writer, semantics, value, options, Content::of)
+    }
+
+    /// `content` says what the value is, once the write has been let through.
+    pub(crate) fn store_as(
+        self,
+        writer: &mut Writer,
+        semantics: StoreSemantics,
+        value: &[u8],
+        options: WriteOptions,
+        content: impl FnOnce(&[u8]) -> Content,
+    ) -> Result<Mutation> {
         let newest = self.newest(writer)?;
         let live = newest.as_ref().filter(|meta| meta.is_live(writer.now()));
         self.admit(writer, live, semantics, options.cas)?;
         let xattrs = live.map(|meta| meta.xattrs().clone()).unwrap_or_default();
         check_size(value.len(), &xattrs)?;
         let expiry = self.expiry(writer, options.expiry, live.filter(|_| options.preserve_expiry))?;
-        let traits = Traits { content: Content::of(value), flags: options.flags, xattrs, array_end: None };
+        let traits = Traits { content: content(value), flags: options.flags, xattrs, array_end: None };
         writer.put(self.id, self.key, newest.as_ref(), expiry, &traits, value).map(Mutation::new)
     }
 

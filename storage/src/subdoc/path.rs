@@ -47,6 +47,15 @@ impl Path {
         self.find(json).map(|range| &json[range])
     }
 
+    /// The members' names on the path, with their JSON escapes. `None` if it has an index.
+    pub fn names(&self) -> Option<Vec<&str>> {
+        let names = self.0.iter().map(|component| match component {
+            Component::Key(name) => Some(&**name),
+            _ => None,
+        });
+        names.collect()
+    }
+
     /// Parses `text` as what follows `components` in a path.
     pub(super) fn parse_after(mut components: Vec<Component>, mut text: &str) -> Result<Self, PathError> {
         while !text.is_empty() {
