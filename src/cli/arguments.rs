@@ -8,6 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use settee::Durability;
 
 use super::collections::Collections;
+use super::expire::Expire;
 use super::export::Export;
 use super::import::Import;
 use super::ingest::Ingest;
@@ -92,6 +93,8 @@ pub enum Command {
     Mutate(Mutate),
     /// List a collection's keys in order, one a line
     Keys(Keys),
+    /// Set, change or clear the expiry of a whole collection or key prefix at once
+    Expire(Expire),
     /// List, create, change or drop collections
     Collection(Collections),
     /// Store documents from a JSON or CSV file, with the flags of cbimport

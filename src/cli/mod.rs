@@ -8,6 +8,7 @@ mod changes;
 mod cluster;
 mod collections;
 mod context;
+mod expire;
 mod export;
 mod failure;
 mod folder;
@@ -59,6 +60,7 @@ fn dispatch(Arguments { global, command }: Arguments, context: &mut Context) -> 
         Command::Lookup(command) => command.run(&global, context),
         Command::Mutate(command) => command.run(&global, context),
         Command::Keys(command) => command.run(&global, context),
+        Command::Expire(command) => command.run(&global, context),
         Command::Collection(command) => command.run(&global, context),
         Command::Import(command) => command.run(&global, context),
         Command::Export(command) => command.run(&global, context),

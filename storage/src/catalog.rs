@@ -22,6 +22,8 @@ pub struct CollectionId(pub u32);
 impl CollectionId {
     /// The store's own collection, which has no name and holds the followers' checkpoints.
     pub(crate) const CHECKPOINTS: Self = Self(0);
+    /// Where bulk expiries are logged. It has no segments.
+    pub(crate) const RULES: Self = Self(u32::MAX);
 }
 
 /// A collection's full name.

@@ -128,6 +128,13 @@ impl Meta {
         }
     }
 
+    /// The Unix time from which this version is a tombstone, if it ever is. It is never 0.
+    #[inline]
+    pub(crate) fn removed_at(&self) -> Option<u32> {
+        (self.expiry != 0 || self.removal().is_some())
+            .then(|| self.expiry.max(unix_seconds(self.cas.0)).max(1))
+    }
+
     /// Whether the item exists at `now`, in nanoseconds since 1970.
     pub(crate) fn is_live(&self, now: u64) -> bool {
         self.removal().is_none() && !has_expired(self.expiry, now)

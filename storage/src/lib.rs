@@ -32,6 +32,7 @@ mod memtable;
 mod options;
 mod partition;
 mod row;
+mod rules;
 mod segment;
 mod shared_item;
 mod snapshot;
@@ -55,8 +56,8 @@ pub use error::{Error, Result};
 pub use feed::{Change, Changes, Cursor, Follower};
 pub use item::{Cas, Datatype, Item, Meta, Removal};
 pub use items::{
-    Batch, Counter, CounterOptions, Expiry, LookupOptions, MutateOptions, MutateResult, Mutation,
-    StoreSemantics, WriteOptions,
+    Batch, Counter, CounterOptions, ExpireOptions, Expiry, LookupOptions, MutateOptions, MutateResult,
+    Mutation, StoreSemantics, WriteOptions,
 };
 pub use json::is_json;
 pub use key_range::KeyRange;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::Catalog;
 use crate::codec::{HEADER_LEN, check_header, header};
 use crate::folder::Folder;
+use crate::rules::Rule;
 use crate::segment::SegmentInfo;
 use crate::{Error, Result, log, segment};
 
@@ -26,6 +27,8 @@ pub(crate) struct Manifest {
     pub logs: Vec<LogInfo>,
     /// Within a partition, oldest first.
     pub segments: Vec<SegmentInfo>,
+    /// The sealed rules that some segment still needs, oldest first.
+    pub rules: Vec<Rule>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -191,6 +191,7 @@ impl Transaction<'_, '_> {
             })
         };
         if size > max_size
+            || self.writer.is_overruled(tip)
             || has_expired(at.expiry, now)
             || check_size(size, &at.traits.xattrs).is_err()
             || self.locks.are_in_use() && is_locked()

@@ -3,6 +3,7 @@
 use crate::codec::Reader;
 use crate::delta::Delta;
 use crate::row::{Printer, Row, Shape};
+use crate::rules::Rules;
 use crate::{Cas, Meta};
 
 /// How a version holds its value. Every form has an *envelope* row; two also have *element* rows.
@@ -126,8 +127,8 @@ pub(crate) struct Assembly {
 
 impl Assembly {
     /// Takes a fragment or a patch as [`TextSink::print`] gave it; `None` if it is not the one wanted.
-    pub fn add_change(&mut self, head: &Head, text: &[u8]) -> Option<()> {
-        self.expect(&head.meta)?;
+    pub fn add_change(&mut self, head: &Head, text: &[u8], rules: &Rules) -> Option<()> {
+        self.expect(&head.meta, rules)?;
         self.wanted = Some(head.base);
         self.deltas.push(match head.form {
             Form::Fragment => Delta::before_tail(head.meta.size as usize, head.meta.traits.tail(), text)?,
@@ -137,8 +138,8 @@ impl Assembly {
     }
 
     /// The newest value, given the whole version under the changes.
-    pub fn finish(self, base: &Meta, value: &[u8]) -> Option<Vec<u8>> {
-        self.expect(base)?;
+    pub fn finish(self, base: &Meta, value: &[u8], rules: &Rules) -> Option<Vec<u8>> {
+        self.expect(base, rules)?;
         self.into_delta()?.apply(value)
     }
 
@@ -148,7 +149,7 @@ impl Assembly {
         Delta::chain(&mut self.deltas)
     }
 
-    fn expect(&self, meta: &Meta) -> Option<()> {
-        self.wanted.is_none_or(|wanted| wanted == meta.cas).then_some(())
+    fn expect(&self, meta: &Meta, rules: &Rules) -> Option<()> {
+        self.wanted.is_none_or(|wanted| rules.is_base(wanted, meta)).then_some(())
     }
 }

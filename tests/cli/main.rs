@@ -1,6 +1,7 @@
 //! The `settee` binary, driven as a user would, each test in a scratch folder.
 
 mod collections;
+mod expire;
 mod full_disk;
 mod general;
 mod ingest;

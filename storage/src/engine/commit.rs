@@ -63,6 +63,17 @@ impl Engine {
     /// [`Error::SyncFailed`].
     #[inline]
     pub fn write<T>(self: &Arc<Self>, commit: Commit, f: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        self.write_then(commit, f, |_| {})
+    }
+
+    /// [`Self::write`], which calls `committed` once the changes stand and before any reader sees them.
+    #[inline]
+    pub(super) fn write_then<T>(
+        self: &Arc<Self>,
+        commit: Commit,
+        f: impl FnOnce(&mut Writer) -> Result<T>,
+        committed: impl FnOnce(&T),
+    ) -> Result<T> {
         let logged = commit == Commit::Durable && self.durability != Durability::Never;
         let mut state = self.lock_writing()?;
         let seal_here = (state.full || self.health.is_in_doubt()) && self.make_way(&mut state, commit)?;
@@ -88,6 +99,7 @@ impl Engine {
             self.logged_seq.fetch_max(seq, Ordering::AcqRel);
         }
         drop(table);
+        committed(&result);
         self.visible_seq.store(seq, Ordering::Release);
         if commit != Commit::Derived {
             state.owed_seq = seq;

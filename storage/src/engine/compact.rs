@@ -11,6 +11,7 @@ use crate::clock::unix_seconds;
 use crate::feed::Horizon;
 use crate::items::as_of;
 use crate::row::Row;
+use crate::rules::Rules;
 use crate::segment::{Output, Segment, SegmentCursor, SegmentInfo, SegmentWriter};
 use crate::version::{Assembly, Form, Head, RowSink};
 use crate::{Cas, Error, Result};
@@ -42,11 +43,12 @@ impl Engine {
     pub fn compact(self: &Arc<Self>) -> Result<()> {
         self.seal_all(&mut *self.lock_writing()?)?;
         let _compacting = self.compacting.lock();
-        let now = unix_seconds(self.now());
+        let (now, layers) = (unix_seconds(self.now()), self.layers());
         self.run_jobs(|segments| match segments {
             [only]
                 if only.has_own_file()
                     && only.info.tombstones == 0
+                    && !layers.rules.iter().any(|rule| rule.is_pending_in(&only.info))
                     && !only.info.expiries.any_between(0, now) =>
             {
                 0
@@ -107,7 +109,7 @@ impl Engine {
         let _writing = self.writing.lock();
         let view = self.view();
         let now = unix_seconds(view.now);
-        if view.segments().any(|info| info.expiries.any_between(0, now)) {
+        if !view.layers.rules.is_empty() || view.segments().any(|info| info.expiries.any_between(0, now)) {
             self.time_floor.fetch_max(view.now, Ordering::Relaxed);
         }
         view
@@ -126,6 +128,8 @@ impl Engine {
         let mut writer = SegmentWriter::new(output, collection, partitioning, partition, most_entries)?;
         let horizon = Horizon::of(view, collection)?;
         let can_wait = job.bytes() > LONG_MERGE_BYTES && job.older + job.inputs.len() < TOO_MANY_SEGMENTS;
+        // A later rule may yet be lost in a crash, and a memtable may hold a change from before it.
+        let (rules, rules_seq) = (&*view.layers.rules, view.layers.sealed_seq());
         let (mut heads, mut key) = (Vec::new(), Vec::new());
         while merge.advance()? {
             if can_wait && self.background.is_closing() {
@@ -139,19 +143,21 @@ impl Engine {
                     break;
                 }
             }
+            rules.apply(collection, &key, rules_seq, &mut heads[0].meta);
             // A memtable may hold a change, such as a touch, that was made before the item expired.
             let lookup = Lookup { collection, key: &key, seq: view.seq, active: None };
             if heads[0].meta.is_live(view.now)
+                || rules.apply(collection, &key, view.seq, &mut heads[0].meta.clone())
                 || view.layers.search_recent(lookup, |_, _| Ok(Some(())))?.is_some()
             {
-                write_joined(&key, &heads, &mut merge, &mut writer)?;
+                write_joined(&key, &heads, rules, &mut merge, &mut writer)?;
             } else if job.older > 0 || !horizon.has_passed(&heads[0].meta) {
                 let tombstone =
                     Head { meta: as_of(heads[0].meta.clone(), view.now), form: Form::Whole, base: Cas(0) };
                 writer.add_text(&key, tombstone, &[])?;
             }
         }
-        writer.finish()
+        Ok(writer.finish()?.map(|info| SegmentInfo { rules_seq, ..info }))
     }
 }
 
@@ -173,6 +179,7 @@ fn full_tier(segments: &[Arc<Segment>]) -> usize {
 fn write_joined(
     key: &[u8],
     heads: &[Head],
+    rules: &Rules,
     merge: &mut Merge<SegmentCursor>,
     writer: &mut SegmentWriter<'_, '_>,
 ) -> Result<()> {
@@ -181,7 +188,8 @@ fn write_joined(
     let is_fragment_of = |pair: &[Head]| {
         pair[0].form == Form::Fragment
             && matches!(pair[1].form, Form::Array | Form::Fragment)
-            && (pair[0].base, pair[0].meta.traits.tail()) == (pair[1].meta.cas, pair[1].meta.traits.tail())
+            && rules.is_base(pair[0].base, &pair[1].meta)
+            && pair[0].meta.traits.tail() == pair[1].meta.traits.tail()
     };
     let cursors = &merge.current[..heads.len()];
     if heads.windows(2).all(is_fragment_of) {
@@ -197,10 +205,10 @@ fn write_joined(
     for (head, &cursor) in heads.iter().zip(cursors) {
         let text = merge.cursors[cursor].text(head)?;
         if !head.form.needs_base() {
-            let value = assembly.finish(&head.meta, text).ok_or_else(broken)?;
+            let value = assembly.finish(&head.meta, text, rules).ok_or_else(broken)?;
             return writer.add_text(key, Head { form: Form::Whole, ..joined }, &value);
         }
-        assembly.add_change(head, text).ok_or_else(broken)?;
+        assembly.add_change(head, text, rules).ok_or_else(broken)?;
     }
     let mut delta = Vec::new();
     assembly.into_delta().ok_or_else(broken)?.encode(&mut delta);

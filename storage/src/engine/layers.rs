@@ -10,6 +10,7 @@ use crate::catalog::{Catalog, CollectionId};
 use crate::log::Log;
 use crate::memtable::{Chain, Collapsed, EntryId, Memtable};
 use crate::partition::Partition;
+use crate::rules::Rules;
 use crate::segment::{KeyHash, PageCache, Segment, SegmentCursor};
 use crate::version::{Assembly, Head, TextSink};
 use crate::{Error, Item, Meta, Result};
@@ -35,6 +36,7 @@ pub(super) struct Layers {
     pub recent: Vec<Arc<Recent>>,
     pub partitions: Arc<Partitions>,
     pub catalog: Arc<Catalog>,
+    pub rules: Arc<Rules>,
     pub cache: Arc<PageCache>,
     pub dir: Arc<std::path::PathBuf>,
 }
@@ -50,11 +52,20 @@ pub(super) struct Lookup<'a> {
 }
 
 impl Layers {
+    /// The last change that is in segments.
+    pub fn sealed_seq(&self) -> u64 {
+        self.recent.last().map_or(0, |oldest| oldest.table.read().first_seq() - 1)
+    }
+
     pub fn meta(&self, lookup: Lookup<'_>) -> Result<Option<Meta>> {
-        match self.search_recent(lookup, |table, entry| Ok(table.meta(entry, lookup.seq)))? {
-            Some(meta) => Ok(Some(meta)),
-            None => self.search_segments(lookup, |cursor| Ok(Some(cursor.head()?.meta))),
+        let mut found = match self.search_recent(lookup, |table, entry| Ok(table.meta(entry, lookup.seq)))? {
+            None => self.search_segments(lookup, |cursor| Ok(Some(cursor.head()?.meta)))?,
+            recent => recent,
+        };
+        if let Some(meta) = &mut found {
+            self.rules.apply(lookup.collection, lookup.key, lookup.seq, meta);
         }
+        Ok(found)
     }
 
     pub fn item(&self, lookup: Lookup<'_>) -> Result<Option<Item>> {
@@ -86,10 +97,12 @@ impl Layers {
                 }
             })?;
         }
-        match item {
-            None if found.newest.is_some() => Err(self.broken(lookup.key)),
-            _ => Ok(item),
+        match &mut item {
+            Some(item) => _ = self.rules.apply(lookup.collection, lookup.key, lookup.seq, &mut item.meta),
+            None if found.newest.is_some() => return Err(self.broken(lookup.key)),
+            None => {}
         }
+        Ok(item)
     }
 
     /// Calls `f` for each memtable that has the key, newest first, until it gives something.
@@ -162,13 +175,14 @@ impl Found<'_> {
 
     fn add_change(&mut self, head: &Head, text: &[u8]) -> Result<()> {
         self.newest.get_or_insert_with(|| head.meta.clone());
-        self.assembly.add_change(head, text).ok_or_else(|| self.layers.broken(self.key))
+        self.assembly.add_change(head, text, &self.layers.rules).ok_or_else(|| self.layers.broken(self.key))
     }
 
     #[inline]
     fn add_whole(&mut self, mut item: Item) -> Result<Item> {
         if let Some(meta) = self.newest.take() {
-            let value = std::mem::take(&mut self.assembly).finish(&item.meta, &item.value);
+            let value =
+                std::mem::take(&mut self.assembly).finish(&item.meta, &item.value, &self.layers.rules);
             let value = value.filter(|value| value.len() == meta.size as usize);
             let value = value.ok_or_else(|| self.layers.broken(self.key))?.into();
             item = Item { key: Bytes::copy_from_slice(self.key), value, meta, element_bounds: Bytes::new() };

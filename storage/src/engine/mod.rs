@@ -14,6 +14,7 @@ mod merge;
 mod open;
 mod publish;
 mod resume;
+mod rule_log;
 mod scan;
 mod seal;
 mod view;

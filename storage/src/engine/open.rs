@@ -12,6 +12,7 @@ use super::background::Background;
 use super::commit::Writing;
 use super::layers::{Layers, Partitions, Recent};
 use super::publish::open_segments;
+use super::rule_log::recover_rules;
 use crate::folder::Folder;
 use crate::log::{self, Log};
 use crate::manifest::{self, Manifest};
@@ -42,7 +43,11 @@ impl Engine {
             recent.iter().map(|recent| recent.table.read().last_cas()).fold(manifest.sealed_cas, u64::max);
         let logs: Vec<u64> =
             recent.iter().filter_map(|recent| recent.log.get()).map(|log| log.number).collect();
+        let rules = recover_rules(&manifest, &recent);
         let layers = Layers {
+            rules: Arc::new(
+                rules.ok_or_else(|| Error::damaged(dir, "a bulk expiry in the log is unreadable"))?,
+            ),
             recent,
             partitions: Arc::new(partitions),
             catalog: manifest.catalog.clone(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::layers::{Layers, Partitions, Recent};
+use super::rule_log::drop_folded_rules;
 use super::{Engine, View};
 use crate::catalog::Catalog;
 use crate::codec::check_header;
@@ -42,6 +43,7 @@ impl Engine {
         let offered_files = next.file_names();
         let catalog = next.catalog.clone();
         next.segments.retain(|segment| catalog.partitioning(segment.collection).is_some());
+        drop_folded_rules(&mut next);
         next.last_file_number = self.folder.last_number.load(Ordering::Relaxed);
         let files = next.file_names();
         let partitions = Arc::new(open_segments(&self.folder, &next, &self.layers().partitions, false)?);
@@ -60,7 +62,8 @@ impl Engine {
             let mut layers = self.layers.write();
             let mut recent = layers.recent.clone();
             recent.retain(|recent| sealed.is_none_or(|sealed| !Arc::ptr_eq(recent, sealed)));
-            let new = Arc::new(Layers { recent, partitions, catalog, ..Layers::clone(&layers) });
+            let rules = layers.rules_under(&next);
+            let new = Arc::new(Layers { recent, partitions, catalog, rules, ..Layers::clone(&layers) });
             std::mem::replace(&mut *layers, new)
         };
         old_files.extend(offered_files);

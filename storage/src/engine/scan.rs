@@ -10,8 +10,9 @@ use crate::catalog::CollectionId;
 use crate::expiries::Expiries;
 use crate::memtable::{Memtable, Run};
 use crate::partition::UNDATED;
+use crate::rules::Rule;
 use crate::segment::{SegmentCursor, SegmentInfo};
-use crate::{Error, KeyRange, Meta, Result, SharedItem};
+use crate::{Error, Item, KeyRange, Meta, Result, SharedItem};
 
 struct RecentCursor {
     recent: Arc<Recent>,
@@ -89,6 +90,11 @@ impl View {
         since: u64,
         is_due: impl Fn(Expiries) -> bool,
     ) -> Result<Versions> {
+        let is_news =
+            |rule: &Rule| rule.seq > since || is_due(Expiries { first: rule.expiry, last: rule.expiry });
+        if self.layers.rules.iter().any(|rule| rule.collection == collection && is_news(rule)) {
+            return self.versions(collection, range);
+        }
         let seq = self.seq;
         let runs = |table: &Memtable, start: Bound<&[u8]>| {
             if is_due(table.expiries()) {
@@ -159,10 +165,25 @@ impl Versions {
 
     #[inline]
     pub fn meta(&mut self) -> Result<Meta> {
-        match self.merge.newest() {
-            Source::Recent(cursor) => Ok(cursor.meta.clone()),
-            Source::Segment(cursor) => Ok(cursor.head()?.meta),
+        let mut meta = match self.merge.newest() {
+            Source::Recent(cursor) => cursor.meta.clone(),
+            Source::Segment(cursor) => cursor.head()?.meta,
+        };
+        if !self.view.layers.rules.is_empty() {
+            self.apply_rules(&mut meta);
         }
+        Ok(meta)
+    }
+
+    fn apply_rules(&self, meta: &mut Meta) -> bool {
+        self.view.layers.rules.apply(self.collection, self.key(), self.view.seq, meta)
+    }
+
+    /// A page's shared items keep the stored metadata, so one that a rule changes gets its own.
+    #[inline(never)]
+    fn under_rules(&self, item: SharedItem) -> SharedItem {
+        let mut meta = item.meta().clone();
+        if self.apply_rules(&mut meta) { Item { meta, ..item.into() }.into() } else { item }
     }
 
     #[inline]
@@ -170,7 +191,7 @@ impl Versions {
         if let Source::Segment(cursor) = self.merge.newest()
             && let Some(item) = cursor.shared_item(&self.view.layers.cache, self.range.end())?
         {
-            return Ok(item);
+            return Ok(if self.view.layers.rules.is_empty() { item } else { self.under_rules(item) });
         }
         self.view
             .item(self.collection, self.key())?

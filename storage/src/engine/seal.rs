@@ -43,6 +43,9 @@ impl Engine {
             let log = oldest.log.get().map(|log| log.number);
             self.publish(Some(&mut output), Some(oldest), |manifest| {
                 manifest.segments.extend(segments);
+                let rules =
+                    layers.rules.iter().filter(|rule| (table.first_seq()..next_seq).contains(&rule.seq));
+                manifest.rules.extend(rules.cloned());
                 manifest.logs.retain(|info| Some(info.file) != log);
                 (manifest.sealed_seq, manifest.sealed_cas) =
                     (next_seq - 1, manifest.sealed_cas.max(last_cas));
@@ -66,21 +69,25 @@ fn write_segments(layers: &Layers, table: &Memtable, output: &mut Output<'_>) ->
     let mut warmer = Warmer::new(table, partitions.values().flatten().copied());
     let mut segments = Vec::new();
     let mut chain = Chain::default();
+    let rules_seq = table.next_seq() - 1;
     for ((collection, partition), entries) in partitions {
         let partitioning = layers.catalog.partitioning(collection).unwrap_or_default();
         let mut writer = SegmentWriter::new(output, collection, partitioning, partition, entries.len())?;
         for entry in entries {
             warmer.reach(entry);
             let (_, key) = table.key(entry);
-            match table.collapse(entry, u64::MAX, &mut chain).ok_or_else(|| layers.broken(key))? {
-                (head, Collapsed::Text(text)) => writer.add_text(key, head, &text)?,
-                (head, Collapsed::Rows) => {
+            let (mut head, body) =
+                table.collapse(entry, u64::MAX, &mut chain).ok_or_else(|| layers.broken(key))?;
+            layers.rules.apply(collection, key, rules_seq, &mut head.meta);
+            match body {
+                Collapsed::Text(text) => writer.add_text(key, head, &text)?,
+                Collapsed::Rows => {
                     writer.begin(key, &head)?;
                     table.visit(&mut chain, &mut writer).ok_or_else(|| layers.broken(key))?;
                 }
             }
         }
-        segments.extend(writer.finish()?);
+        segments.extend(writer.finish()?.map(|info| SegmentInfo { rules_seq, ..info }));
     }
     Ok(segments)
 }

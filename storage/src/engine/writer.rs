@@ -178,6 +178,12 @@ impl<'a> Writer<'a> {
         &self.table
     }
 
+    /// Whether a rule may have changed this version since the table got it.
+    #[inline]
+    pub fn is_overruled(&self, tip: Tip) -> bool {
+        self.layers.rules.any_after(tip.cas)
+    }
+
     /// Appends one element of `len` bytes to a version that the table has found to be its item's newest.
     #[inline]
     pub fn append_at(&mut self, tip: Tip, row: Row<'_>, len: usize) -> Result<Tip> {

@@ -4,6 +4,7 @@
 //! `Collection` and a `Batch` both call those, so a rule holds the same either way.
 
 mod batch;
+mod bulk;
 mod collection;
 mod expiry;
 mod locks;
@@ -14,6 +15,7 @@ mod slot;
 mod write;
 
 pub use batch::Batch;
+pub use bulk::ExpireOptions;
 pub use expiry::Expiry;
 pub(crate) use expiry::as_of;
 pub(crate) use locks::Locks;

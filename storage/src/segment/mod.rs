@@ -43,6 +43,11 @@ pub(crate) struct SegmentInfo {
     pub last_seq: u64,
     pub tombstones: u64,
     pub expiries: Expiries,
+    /// The rules up to this sequence number are folded in.
+    pub rules_seq: u64,
+    /// How many of its versions are neither tombstones nor have an expiry, and when the others are removed.
+    pub lasting: u64,
+    pub removals: Expiries,
 }
 
 /// The columns that hold a page's metadata, in their stored order.

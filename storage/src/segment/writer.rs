@@ -48,6 +48,9 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
             last_seq: 0,
             tombstones: 0,
             expiries: Default::default(),
+            rules_seq: 0,
+            lasting: 0,
+            removals: Default::default(),
         };
         Ok(Self {
             output,
@@ -86,6 +89,10 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
         self.info.last_seq = self.info.last_seq.max(head.meta.seq);
         self.info.tombstones += u64::from(head.meta.removal().is_some());
         self.info.expiries.add(head.meta.expiry);
+        match head.meta.removed_at() {
+            Some(second) => self.info.removals.add(second),
+            None => self.info.lasting += 1,
+        }
         Ok(())
     }
 

@@ -132,6 +132,9 @@ impl Run {
                 let key = |number| format!("k::{}::202612{:04}", number / 20, 100 + number % 20).into();
                 self.batch(&(0..keys).map(|number| ((at, key(number)), write.clone())).collect::<Vec<_>>());
             }
+            Step::Expire(at, prefix, ttl, only_unset) => {
+                self.expire(at, ttl, ExpireOptions { prefix: &prefix, only_unset });
+            }
             Step::Wait(time) => self.clock.advance(seconds(time)),
             Step::Flush => self.store.flush().unwrap(),
             Step::Compact => self.store.compact().unwrap(),
@@ -161,6 +164,22 @@ impl Run {
         let mut batch = Batch::new();
         writes.iter().for_each(|((at, key), write)| add_to(&mut batch, &self.collections[*at], key, write));
         self.expect(writes, self.store.apply(&batch));
+    }
+
+    /// The model touches each item.
+    fn expire(&mut self, at: usize, ttl: u32, options: ExpireOptions<'_>) {
+        let now = self.now();
+        let touched: Vec<_> = live(&self.model, at, now)
+            .filter(|(key, old)| key.starts_with(options.prefix) && (old.expiry == 0 || !options.only_unset))
+            .map(|(key, old)| ((at, key.clone()), Write::Touch { ttl }.apply(Some(old), now).unwrap()))
+            .collect();
+        assert_eq!(self.collections[at].count_to_expire(options).unwrap(), touched.len() as u64);
+        let made = self.collections[at].expire_with(seconds(ttl), options).unwrap();
+        assert!(std::mem::replace(&mut self.last_cas, made.cas) < made.cas);
+        for (place, version) in touched {
+            self.model.insert(place.clone(), Version { made, ..version });
+            self.check_key(&place);
+        }
     }
 
     fn deferred(&mut self, edits: Vec<(Place, Vec<Edit>)>) {

@@ -28,6 +28,8 @@ pub enum Step {
     Repeat(Place, Write, usize),
     /// Enough keys to fill several pages.
     Fill(usize, Write, usize),
+    /// A bulk expiry: the collection, the prefix, the TTL, and whether only for items without one.
+    Expire(usize, Key, u32, bool),
     Wait(u32),
     Flush,
     Compact,
@@ -133,6 +135,9 @@ pub fn step() -> impl Strategy<Value = Step> {
         2 => (place(), write(), 2..20_usize).prop_map(|(place, write, times)| Step::Repeat(place, write, times)),
         1 => (0..2_usize, write(), 1..80_usize).prop_map(|(at, write, keys)| Step::Fill(at, write, keys)),
         5 => select(vec![1, 1, 9, 100, DAY, 3 * DAY]).prop_map(Step::Wait),
+        5 => (0..2_usize, key(), select(vec![0, 0, 3, 6, 14, 250]), ttl(), any::<bool>()).prop_map(
+            |(at, key, len, ttl, only_unset)| Step::Expire(at, key.into_iter().take(len).collect(), ttl, only_unset)
+        ),
         12 => Just(Step::Flush),
         2 => Just(Step::Compact),
         3 => Just(Step::Reopen),
