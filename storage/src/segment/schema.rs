@@ -1,8 +1,10 @@
 //! A segment's inferred schema: its shapes, and the column that each of their slots belongs to.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use zstd::bulk::{Compressor, Decompressor};
 
 use crate::codec::{Reader, put_sized};
 use crate::row::{Field, Shape, ShapeTable};
@@ -11,6 +13,12 @@ use crate::row::{Field, Shape, ShapeTable};
 const MAX_MEMORY: usize = 2 << 20;
 /// More than any writer stores, since a template counts towards `MAX_MEMORY`.
 const MAX_STORED: usize = 2 * MAX_MEMORY;
+
+thread_local! {
+    // Making one asks the CPU for its features, which in a virtual machine costs more than a small segment.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 pub(super) struct Schema {
     table: ShapeTable,
@@ -56,12 +64,16 @@ impl Schema {
     pub fn encode(&self) -> std::io::Result<Vec<u8>> {
         let mut templates = Vec::new();
         self.table.shapes()[1..].iter().for_each(|shape| put_sized(&mut templates, shape.template()));
-        zstd::bulk::compress(&templates, 1)
+        // A store may be closed while its thread's locals are being dropped.
+        let kept = COMPRESSOR.try_with(|zstd| zstd.borrow_mut().compress(&templates));
+        kept.unwrap_or_else(|_| Compressor::default().compress(&templates))
     }
 
     pub fn decode(stored: &[u8]) -> Option<Self> {
         let len = zstd::zstd_safe::get_frame_content_size(stored).ok()??;
-        let templates = zstd::bulk::decompress(stored, (len as usize).min(MAX_STORED)).ok()?;
+        let len = (len as usize).min(MAX_STORED);
+        let kept = DECOMPRESSOR.try_with(|zstd| zstd.borrow_mut().decompress(stored, len));
+        let templates = kept.unwrap_or_else(|_| Decompressor::default().decompress(stored, len)).ok()?;
         let mut reader = Reader::new(&templates);
         let mut schema = Self::default();
         while !reader.is_done() {

@@ -94,7 +94,13 @@ impl Run {
             self.steps_left -= 1;
             self.disk.lock().risk = [0.005, 0.02, 0.05, 0.15][self.rng.usize(..4)];
             if let Some(mut process) = self.open()? {
-                while self.steps_left > 0 && self.disk.lock().death.is_none() && self.step(&mut process)? {
+                // Some do no work, so that what recovery leaves unsynced is put to the test.
+                let has_work = self.rng.u8(..4) > 0;
+                while has_work
+                    && self.steps_left > 0
+                    && self.disk.lock().death.is_none()
+                    && self.step(&mut process)?
+                {
                     self.steps_left -= 1;
                 }
                 // If it is still alive, it ends between two calls.
