@@ -5,6 +5,7 @@
 mod disk;
 mod file;
 mod model;
+mod process;
 mod run;
 mod threads;
 mod work;

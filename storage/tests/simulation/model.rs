@@ -34,6 +34,18 @@ impl State {
         Self { logged_at: None, ..self.clone() }
     }
 
+    /// Notes the CAS that a write gave to the items at `places`, unless it is no higher than the last.
+    pub fn stamp(&mut self, places: &[Place], cas: Cas) -> Result<(), String> {
+        if cas.0 <= self.last_cas {
+            return Err(format!("the CAS went from {} to {cas}", self.last_cas));
+        }
+        self.last_cas = cas.0;
+        for &place in places {
+            self.documents.entry(place).and_modify(|document| Rc::make_mut(document).cas = Some(cas));
+        }
+        Ok(())
+    }
+
     pub fn live(&self, now: u32) -> impl Iterator<Item = (&Place, &Rc<Document>)> {
         self.documents.iter().filter(move |(place, document)| {
             (document.expiry == 0 || document.expiry > now) && !self.hidden.contains(&place.0)

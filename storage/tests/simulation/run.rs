@@ -1,6 +1,5 @@
 //! One seed: processes that open the store, work on it and die, each checked against the model.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +8,9 @@ use parking_lot::Mutex;
 use settee_storage::*;
 
 use crate::disk::{Disk, Fault, Mounted, SyncOf};
-use crate::model::{Document, Documents, History, State};
-use crate::work::{Write, key_named};
+use crate::model::{History, State};
+use crate::process::Process;
+use crate::work::{BulkExpiry, Write};
 
 pub const FOLDER: &str = "/card/store";
 const COLLECTIONS: [(&str, Partitioning); 2] =
@@ -20,7 +20,7 @@ const START: u32 = 1_800_000_000;
 const INTERVAL_SECONDS: u32 = 5;
 
 /// `Err` says how the store broke a promise.
-type Verdict<T = ()> = Result<T, String>;
+pub type Verdict<T = ()> = Result<T, String>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Setup {
@@ -53,13 +53,6 @@ struct Run {
     was_opened: bool,
     steps_left: usize,
     tally: Tally,
-}
-
-struct Process {
-    store: Store,
-    collections: [Option<Collection>; 2],
-    durability: Durability,
-    has_written: bool,
 }
 
 pub fn run(seed: u64, setup: Setup) -> Verdict<Tally> {
@@ -206,7 +199,8 @@ impl Run {
         self.free_room_by_chance();
         let store = &process.store;
         match self.rng.u8(..100) {
-            0..52 => self.write(process, Commit::Durable)?,
+            0..46 => self.write(process, Commit::Durable)?,
+            46..52 => self.expire(process)?,
             52..67 => self.write(process, Commit::Deferred)?,
             67..75 => {
                 let seconds = [1, 6, 30, 4 * 24 * 60 * 60][self.rng.usize(..4)];
@@ -289,13 +283,20 @@ impl Run {
         let failures = self.disk.lock().failures;
         let result = self.attempt((commit, &writes), || process.apply(&writes, commit))?;
         for (write, &cas) in writes.iter().zip(result.iter().flatten()) {
-            if cas.0 <= next.last_cas {
-                return Err(format!("the CAS went from {} to {cas}", next.last_cas));
-            }
-            next.last_cas = cas.0;
-            next.documents.entry(write.place).and_modify(|document| Rc::make_mut(document).cas = Some(cas));
+            next.stamp(&[write.place], cas)?;
         }
         self.settle(process, next, commit, result.err(), failures)
+    }
+
+    fn expire(&mut self, process: &mut Process) -> Verdict {
+        let number = self.rng.usize(..COLLECTIONS.len());
+        let Some(collection) = &process.collections[number] else { return Ok(()) };
+        let mut next = self.history.present().successor();
+        let (bulk, changed) = BulkExpiry::random(&mut self.rng, number, &mut next, self.now);
+        let failures = self.disk.lock().failures;
+        let result = self.attempt((number, &bulk), || bulk.make_in(collection))?;
+        result.iter().try_for_each(|&cas| next.stamp(&changed, cas))?;
+        self.settle(process, next, Commit::Durable, result.err(), failures)
     }
 
     /// Records the outcome of a write that would lead to `next`, made when the disk had had `failures`.
@@ -329,33 +330,5 @@ impl Run {
             _ => {}
         }
         Ok(())
-    }
-}
-
-impl Process {
-    fn apply(&self, writes: &[Write], commit: Commit) -> Result<Vec<Cas>> {
-        let collection = |write: &Write| self.collections[write.place.0].as_ref().unwrap();
-        if commit == Commit::Deferred {
-            return self.store.transact(commit, |transaction| {
-                writes.iter().map(|write| write.make_in(transaction, collection(write))).collect()
-            });
-        }
-        let mut batch = Batch::new();
-        writes.iter().for_each(|write| write.add_to(&mut batch, collection(write)));
-        Ok(self.store.apply(&batch)?.iter().map(|made| made.cas).collect())
-    }
-
-    /// Every live item. No fault of the disk is an excuse for failing to give them.
-    fn read(&self) -> Verdict<Documents> {
-        let mut documents = Documents::new();
-        for (number, collection) in self.collections.iter().enumerate() {
-            let Some(collection) = collection else { continue };
-            let items: Result<Vec<_>> = collection.scan(KeyRange::all()).and_then(Iterator::collect);
-            for Item { key, value, meta, .. } in items.map_err(|error| format!("a read failed: {error}"))? {
-                let document = Document { text: value, expiry: meta.expiry, cas: Some(meta.cas) };
-                documents.insert((number, key_named(&key)), Rc::new(document));
-            }
-        }
-        Ok(documents)
     }
 }

@@ -11,7 +11,7 @@ const KEYS: [&str; 6] =
     ["a", "k::a::2026120100", "k::a::2026120101", "k::a::2026120200", "k::b::2026120100", "z"];
 
 #[derive(Debug)]
-pub enum Action {
+enum Action {
     /// A field's value, the length of some padding, and an expiry.
     Upsert(u32, usize, u32),
     Remove,
@@ -26,7 +26,7 @@ pub struct Write {
     action: Action,
 }
 
-pub fn random_expiry(rng: &mut Rng, now: u32) -> u32 {
+fn random_expiry(rng: &mut Rng, now: u32) -> u32 {
     [0, 0, now + 1, now + 20][rng.usize(..4)]
 }
 
@@ -112,6 +112,33 @@ impl Write {
             Action::Patch(number) => (MutateSpec::replace("n", number.to_string()), keeping),
             Action::Append(number) => (MutateSpec::array_append("list", element(number)), keeping),
         }
+    }
+}
+
+#[derive(Debug)]
+pub struct BulkExpiry {
+    options: ExpireOptions<'static>,
+    expiry: u32,
+}
+
+impl BulkExpiry {
+    /// A bulk expiry of a collection, which is then made to `state`, and the items that it changes.
+    pub fn random(rng: &mut Rng, collection: usize, state: &mut State, now: u32) -> (Self, Vec<Place>) {
+        let (prefix, only_unset) = (["", "k::", "k::a"][rng.usize(..3)], rng.bool());
+        let expiry = random_expiry(rng, now);
+        let changed = state.live(now).filter(|(place, document)| {
+            place.0 == collection && place.1.starts_with(prefix) && (document.expiry == 0 || !only_unset)
+        });
+        let changed: Vec<_> = changed.map(|(&place, _)| place).collect();
+        for place in &changed {
+            let document = Rc::make_mut(state.documents.get_mut(place).unwrap());
+            (document.expiry, document.cas) = (expiry, None);
+        }
+        (Self { options: ExpireOptions { prefix: prefix.as_bytes(), only_unset }, expiry }, changed)
+    }
+
+    pub fn make_in(&self, collection: &Collection) -> Result<Cas> {
+        Ok(collection.expire_with(Expiry::At(self.expiry.into()), self.options)?.cas)
     }
 }
 
