@@ -14,18 +14,18 @@ pub(super) struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    /// The first `len` bytes of `text`. It is quickest if `text` goes on for a while.
     #[inline]
-    pub fn at_start_of(text: &'a [u8], len: usize) -> Self {
-        let bytes = &text[..len];
-        if len > MAX_SHORT {
-            return Self { bytes, short: 0 };
-        }
-        let first = text
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
-        Self { bytes, short: u128::from_le_bytes(first) & ((1 << (8 * len)) - 1) | (len as u128) << 120 }
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let len = bytes.len();
+        // Two loads that overlap cover any length without a loop.
+        let short = match (bytes.first_chunk(), bytes.last_chunk()) {
+            _ if len > MAX_SHORT => return Self { bytes, short: 0 },
+            (Some(&first), Some(&last)) => {
+                u128::from(u64::from_le_bytes(first)) | u128::from(u64::from_le_bytes(last) >> 8) << 64
+            }
+            _ => bytes.iter().fold(0, |all, &byte| all << 8 | u64::from(byte)).into(),
+        };
+        Self { bytes, short: short | (len as u128) << 120 }
     }
 }
 

@@ -132,7 +132,7 @@ impl Prepared {
     #[inline]
     pub(super) fn labels(&self) -> impl Iterator<Item = (Name<'_>, Time)> {
         self.labels.iter().map(|(device, time)| {
-            (Name::at_start_of(&self.devices[device.start as usize..], device.len()), *time)
+            (Name::new(&self.devices[device.start as usize..device.end as usize]), *time)
         })
     }
 

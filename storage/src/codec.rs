@@ -81,8 +81,24 @@ pub(crate) fn word_at(bytes: &[u8], at: usize) -> u64 {
     }
 }
 
+#[inline]
 pub(crate) fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks().0).take_while(|(a, b)| a == b).count();
+    8 * words + a[8 * words..].iter().zip(&b[8 * words..]).take_while(|(a, b)| a == b).count()
+}
+
+#[inline]
+pub(crate) fn common_suffix_len(a: &[u8], b: &[u8]) -> usize {
+    let words = a
+        .as_rchunks::<8>()
+        .1
+        .iter()
+        .rev()
+        .zip(b.as_rchunks().1.iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let [a, b] = [a, b].map(|text| text[..text.len() - 8 * words].iter().rev());
+    8 * words + a.zip(b).take_while(|(a, b)| a == b).count()
 }
 
 /// Reads stored bytes. Every method gives `None` if they end early or make no sense.

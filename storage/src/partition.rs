@@ -4,10 +4,12 @@ use std::ops::{Bound, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::word_at;
+
 /// A day as `yyyyMMdd`, or [`UNDATED`].
 pub(crate) type Partition = u32;
 pub(crate) const UNDATED: Partition = 0;
-const DAY_DIGITS: usize = 8;
+const TOP_BITS: u64 = u64::from_le_bytes([0x80; 8]);
 
 /// How a collection's keys are grouped on disk. It changes speed and size, never results.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,11 +51,25 @@ impl Partitioning {
         if self == Self::None {
             return None;
         }
-        let after_separator =
-            |from: usize| Some(from + key[from..].windows(2).position(|pair| pair == b"::")? + 2);
-        let (series, rest) = key.split_at(after_separator(after_separator(0)?)?);
-        let digits: &[u8; DAY_DIGITS] = rest.first_chunk()?;
-        let day = || digits.iter().fold(0, |day, digit| day * 10 + Partition::from(digit - b'0'));
-        digits.iter().all(u8::is_ascii_digit).then(|| (series, day()))
+        let (series, rest) = key.split_at(after_separator(key, after_separator(key, 0)?)?);
+        let digits = u64::from_le_bytes(*rest.first_chunk()?) ^ u64::from_le_bytes([b'0'; 8]);
+        if (digits | digits.wrapping_add(u64::from_le_bytes([0x76; 8]))) & TOP_BITS != 0 {
+            return None;
+        }
+        Some((series, digits.to_le_bytes().iter().fold(0, |day, &digit| day * 10 + Partition::from(digit))))
     }
+}
+
+/// The position after the first `::` from `at` on. Every read and write of a key asks, so it goes by words.
+#[inline]
+fn after_separator(key: &[u8], mut at: usize) -> Option<usize> {
+    while at < key.len() {
+        let other = word_at(key, at) ^ u64::from_le_bytes([b':'; 8]);
+        let colons = !((other & !TOP_BITS).wrapping_add(!TOP_BITS) | other) & TOP_BITS;
+        match colons & colons >> 8 {
+            0 => at += 7,
+            pairs => return Some(at + pairs.trailing_zeros() as usize / 8 + 2),
+        }
+    }
+    None
 }

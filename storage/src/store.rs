@@ -145,6 +145,8 @@ impl Store {
 
     /// Seals every write so far into segments, which also makes it durable.
     pub fn flush(&self) -> Result<()> {
+        // The derived collections catch up while what they come from is being sealed.
+        self.engine().start_seal_if_large()?;
         self.refresh(|_| true)?;
         self.engine().flush()
     }

@@ -19,6 +19,17 @@ impl Engine {
         Ok(())
     }
 
+    /// Starts to seal the active memtable without waiting for that, unless it would take no time to speak of.
+    pub fn start_seal_if_large(self: &Arc<Self>) -> Result<()> {
+        const LARGE: usize = 4 << 20;
+        let mut state = self.lock_writing()?;
+        if self.layers().recent[0].table.read().memory() >= LARGE {
+            self.rotate(&mut state, false)?;
+            self.seal_in_background();
+        }
+        Ok(())
+    }
+
     /// Seals the active memtable too. The store may be idle afterwards, so no buffers are kept.
     pub(super) fn seal_all(&self, state: &mut Writing) -> Result<()> {
         self.rotate(state, false)?;

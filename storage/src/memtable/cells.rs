@@ -9,9 +9,12 @@ use std::sync::Arc;
 use super::op;
 use super::texts::Texts;
 use crate::codec::{Reader, put_signed, put_sized, put_varint, unzigzag, word_at, zigzag};
+use crate::cpu::for_each_cpu;
 use crate::row::{Row, Shape, ShapeTable, tag};
 
 const MAX_CELL_BYTES: usize = 9;
+/// Cells are gathered on the stack, up to this many bytes at a time.
+const PACKED: usize = 128;
 
 #[derive(Default)]
 pub(super) struct RowStore {
@@ -19,8 +22,6 @@ pub(super) struct RowStore {
     /// For each shape, the values that its cells are measured from.
     anchors: Vec<Box<[i64]>>,
     texts: Texts,
-    /// Room for one packed row, so that each cell is written without growing a vector.
-    packed: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +69,7 @@ impl RowStore {
         ops.push(op::SHAPE);
         put_sized(ops, row.shape.template());
         anchors.iter().for_each(|&anchor| put_signed(ops, anchor));
-        self.packed.resize(self.packed.len().max(anchors.len() * MAX_CELL_BYTES), 0);
+
         self.anchors.push(anchors);
         self.shapes.add(row.shape.clone())
     }
@@ -76,7 +77,7 @@ impl RowStore {
     pub fn replay_shape(&mut self, reader: &mut Reader<'_>) -> Option<()> {
         let shape = Shape::new(reader.sized()?);
         self.anchors.push((0..shape.slots()).map(|_| reader.signed()).collect::<Option<_>>()?);
-        self.packed.resize(self.packed.len().max(shape.slots() * MAX_CELL_BYTES), 0);
+
         self.shapes.add(Arc::new(shape));
         Some(())
     }
@@ -85,31 +86,16 @@ impl RowStore {
     #[inline]
     pub fn pack(&mut self, row: Row<'_>, shape: usize, ops: &mut Vec<u8>) {
         put_varint(ops, shape as u64);
-        let Self { anchors, texts, packed, .. } = self;
-        let (packed, mut len) = (&mut packed[..], 0);
-        for ((&tag, &value), &anchor) in row.tags.iter().zip(row.values).zip(&anchors[shape]) {
-            if !tag::is_text(tag) {
-                let number = if tag == tag::NULL { 0 } else { zigzag(value.wrapping_sub(anchor)) };
-                len += put_cell(&mut packed[len..], tag, number);
-            } else if let Some(number) = texts.find(row.texts, value, ops) {
-                len += put_cell(&mut packed[len..], tag, u64::from(number) << 1);
-            } else {
-                let text = row.text(value);
-                len += put_cell(&mut packed[len..], tag, (text.len() as u64) << 1 | 1);
-                ops.extend_from_slice(&packed[..std::mem::take(&mut len)]);
-                ops.extend_from_slice(text);
-                texts.add(ops, tag::span(ops.len() - text.len(), text.len()));
-            }
-        }
-        ops.extend_from_slice(&packed[..len]);
+        pack_cells(&row, &self.anchors[shape], &mut self.texts, ops);
     }
 
     /// Steps over a row in the operations, giving its new texts the numbers that `pack` gave them.
     pub fn replay_row(&mut self, reader: &mut Reader<'_>) -> Option<()> {
         for _ in 0..self.anchors.get(reader.count()?)?.len() {
-            let (tag, number) = take_cell(reader)?;
+            let (tag, number);
+            (tag, number, reader.at) = cell_at(reader.source, reader.at)?;
             if tag::is_text(tag) && number & 1 == 1 {
-                let span = take_text(reader, number)?;
+                let span = tag::span(reader.at, reader.bytes((number >> 1) as usize)?.len());
                 self.texts.add(reader.source, span);
             } else if tag::is_text(tag) {
                 self.texts.spans.get((number >> 1) as usize)?;
@@ -127,15 +113,7 @@ impl RowStore {
             cells.values.resize(anchors.len(), 0);
         }
         let (tags, values) = (&mut cells.tags[..anchors.len()], &mut cells.values[..anchors.len()]);
-        for ((tag, value), &anchor) in tags.iter_mut().zip(&mut *values).zip(anchors) {
-            let number;
-            (*tag, number) = take_cell(reader)?;
-            *value = match number & 1 {
-                _ if !tag::is_text(*tag) => anchor.wrapping_add(unzigzag(number)),
-                0 => *self.texts.spans.get((number >> 1) as usize)?,
-                _ => take_text(reader, number)?,
-            };
-        }
+        reader.at = unpack_cells(reader.source, reader.at, anchors, &self.texts.spans, tags, values)?;
         Some(Row {
             shape: &self.shapes.shapes()[shape],
             tags,
@@ -146,26 +124,72 @@ impl RowStore {
     }
 }
 
+for_each_cpu! {
+    fn pack_cells(row: &Row<'_>, anchors: &[i64], texts: &mut Texts, ops: &mut Vec<u8>) {
+        let (tags, values) = (&row.tags[..anchors.len()], &row.values[..anchors.len()]);
+        let (mut packed, mut len) = ([0; PACKED + MAX_CELL_BYTES], 0);
+        for slot in 0..anchors.len() {
+            if len >= PACKED {
+                ops.extend_from_slice(&packed[..std::mem::take(&mut len)]);
+            }
+            let (tag, value) = (tags[slot], values[slot]);
+            let out = &mut packed[len % PACKED..][..MAX_CELL_BYTES];
+            if tag < tag::STRING || tag == tag::BOOL {
+                len += put_cell(out, tag, zigzag(value.wrapping_sub(anchors[slot])));
+            } else if tag == tag::NULL {
+                len += put_cell(out, tag, 0);
+            } else if let Some(number) = texts.find(row.texts, value, ops) {
+                len += put_cell(out, tag, u64::from(number) << 1);
+            } else {
+                let text = row.text(value);
+                len += put_cell(out, tag, (text.len() as u64) << 1 | 1);
+                ops.extend_from_slice(&packed[..std::mem::take(&mut len)]);
+                ops.extend_from_slice(text);
+                texts.add(ops, tag::span(ops.len() - text.len(), text.len()));
+            }
+        }
+        ops.extend_from_slice(&packed[..len]);
+    }
+}
+
+for_each_cpu! {
+    /// Returns where the cells end.
+    fn unpack_cells(ops: &[u8], at: usize, anchors: &[i64], spans: &[i64], tags: &mut [u8], values: &mut [i64]) -> Option<usize> {
+        let (tags, values) = (&mut tags[..anchors.len()], &mut values[..anchors.len()]);
+        let mut at = at;
+        for slot in 0..anchors.len() {
+            let (tag, number);
+            (tag, number, at) = cell_at(ops, at as u32 as usize)?;
+            tags[slot] = tag;
+            values[slot] = if !tag::is_text(tag) {
+                anchors[slot].wrapping_add(unzigzag(number))
+            } else if number & 1 == 0 {
+                *spans.get((number >> 1) as usize)?
+            } else {
+                let len = (number >> 1) as u32 as usize;
+                at += len;
+                tag::span(at - len, len)
+            };
+        }
+        Some(at)
+    }
+}
+
 #[inline(always)]
 fn put_cell(out: &mut [u8], tag: u8, number: u64) -> usize {
     let more_bytes = (number | 1).ilog2() as usize / 8;
-    let cell = &mut out[..MAX_CELL_BYTES];
-    cell[0] = tag | (more_bytes as u8) << 5;
-    cell[1..].copy_from_slice(&number.to_le_bytes());
+    out[0] = tag | (more_bytes as u8) << 5;
+    out[1..].copy_from_slice(&number.to_le_bytes());
     2 + more_bytes
 }
 
+/// A cell's tag and number, and where it ends.
 #[inline(always)]
-fn take_cell(reader: &mut Reader<'_>) -> Option<(u8, u64)> {
-    let head = reader.byte()?;
-    let more_bytes = usize::from(head >> 5);
-    let number = word_at(reader.source, reader.at) & u64::MAX >> (56 - 8 * more_bytes);
-    reader.at += 1 + more_bytes;
-    Some((head & tag::KIND, number))
-}
-
-#[inline(always)]
-fn take_text(reader: &mut Reader<'_>, number: u64) -> Option<i64> {
-    let len = reader.bytes((number >> 1) as usize)?.len();
-    Some(tag::span(reader.at - len, len))
+fn cell_at(ops: &[u8], at: usize) -> Option<(u8, u64, usize)> {
+    let (head, word) = match ops.get(at..at + MAX_CELL_BYTES) {
+        Some([head, rest @ ..]) => (*head, word_at(rest, 0)),
+        _ => (*ops.get(at)?, word_at(ops, at + 1)),
+    };
+    let bytes = usize::from(head >> 5) + 1;
+    Some((head & tag::KIND, word & u64::MAX >> (64 - 8 * bytes), at + 1 + bytes))
 }

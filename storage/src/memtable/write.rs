@@ -2,7 +2,7 @@
 
 use super::{EntryId, Memtable, NO_NODE, Node, op};
 use crate::catalog::CollectionId;
-use crate::codec::{common_prefix_len, put_signed, put_sized, put_varint};
+use crate::codec::{common_prefix_len, common_suffix_len, put_signed, put_sized, put_varint};
 use crate::delta::Delta;
 use crate::item::Traits;
 use crate::row::Row;
@@ -120,7 +120,7 @@ impl Memtable {
     fn put_new_key(&mut self, code: u8, change: &Change<'_>) -> EntryId {
         let (key, last) = (change.key, self.last_key());
         let prefix = common_prefix_len(key, last);
-        let suffix = key[prefix..].iter().rev().zip(last.iter().rev()).take_while(|(a, b)| a == b).count();
+        let suffix = common_suffix_len(&key[prefix..], last);
         self.ops.push(code | op::NEW_KEY);
         put_varint(&mut self.ops, change.collection.0.into());
         self.ops.extend_from_slice(&[prefix as u8, suffix as u8]);

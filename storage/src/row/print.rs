@@ -83,21 +83,22 @@ impl Printer {
     }
 
     pub fn row(&mut self, row: Row<'_>) {
-        self.cells(row.shape, row.tags.iter().copied().zip(row.values.iter().copied()), row.texts);
+        self.cells(row.shape, row.texts, |slot| (row.tags[slot], row.values[slot]));
     }
 
-    /// Prints a row that is given as its shape, the tag and value of each cell, and the cells' texts.
+    /// Prints a row that is given as its shape, its cells' texts, and the tag and value at each slot.
     #[inline(always)]
-    pub fn cells(&mut self, shape: &Shape, cells: impl Iterator<Item = (u8, i64)>, texts: &[u8]) {
+    pub fn cells(&mut self, shape: &Shape, texts: &[u8], cell: impl Fn(usize) -> (u8, i64)) {
         let room = shape.template().len() + (shape.slots() + 2) * CELL_ROOM;
         reserve(&mut self.buffer, self.len + room);
         let mut out = &mut self.buffer[..];
         let mut at = self.len;
         let Some((last_literal, literals)) = shape.literals.split_last() else { return };
-        for (literal, (tag, value)) in literals.iter().zip(cells) {
+        for (slot, literal) in literals.iter().enumerate() {
+            let (tag, value) = cell(slot);
             let len = literal.len as usize;
             let window = if len <= LITERAL_HEAD {
-                let near = &mut out[at..at + LITERAL_HEAD + CELL_ROOM];
+                let near = &mut out[at as u32 as usize..at as u32 as usize + LITERAL_HEAD + CELL_ROOM];
                 put(near, &literal.head);
                 near[len..].first_chunk_mut::<CELL_ROOM>()
             } else {
@@ -153,7 +154,7 @@ pub(crate) fn spell_decimals<const N: usize>(common: u8, tags: &mut [u8; N], val
     if scale > 6 {
         return;
     }
-    let kept = tag::kept_digits(common, scale as usize) as u64;
+    let kept = u64::from(tag::kept_digits(common, scale as u8));
     let mut wide_tags = [0; N];
     for (tag, value) in wide_tags.iter_mut().zip(values) {
         let (magnitude, sign) = (value.unsigned_abs(), (*value as u64) >> 63);
@@ -177,7 +178,7 @@ fn short_decimal(magnitude: u64, scale: u64, kept: u64) -> (u64, u64) {
     let text = (text >> 8) & ((1 << point) - 1) | u64::from(b'.') << point | text & (!0xff << point);
     let skipped = leading_zeros.min(7 - scale).wrapping_sub(1) % 8;
     let fraction = scale.saturating_sub(trailing_zeros).max(kept);
-    (text >> (8 * skipped), 7 - scale - skipped + fraction + u64::from(fraction > 0))
+    (text >> (8 * skipped), (7 - scale).saturating_sub(skipped) + fraction + u64::from(fraction > 0))
 }
 
 #[inline(always)]
@@ -229,7 +230,7 @@ fn decimal(out: &mut Window, tag: u8, value: i64) -> usize {
     let magnitude = value.unsigned_abs();
     out[0] = b'-';
     let sign = usize::from(value < 0);
-    let kept = tag::kept_digits(tag, scale);
+    let kept = usize::from(tag::kept_digits(tag, scale as u8));
     if magnitude >= 10_000_000 || scale > 6 {
         return sign + long_decimal(&mut out[sign..], magnitude, scale, kept);
     }
@@ -280,7 +281,7 @@ impl LastDate {
         put(&mut out[21..], &(first_eight | ASCII_ZEROS).to_le_bytes());
         out[29] = b'0' + (nanos % 10) as u8;
         let needed = if nanos.is_multiple_of(10) { 8 - first_eight.leading_zeros() as usize / 8 } else { 9 };
-        let count = needed.max(tag::kept_digits(tag, digits));
+        let count = needed.max(tag::kept_digits(tag, digits as u8).into());
         let end = 20 + count + usize::from(count > 0);
         end + put(&mut out[end..], b"Z\"")
     }

@@ -13,7 +13,7 @@
 
 use std::ops::Range;
 
-pub(crate) const MAX_SCALE: usize = 17;
+pub(crate) const MAX_SCALE: u8 = 17;
 pub(crate) const TIME: u8 = 18;
 pub(crate) const STRING: u8 = 28;
 pub(crate) const VERBATIM: u8 = 29;
@@ -55,7 +55,7 @@ pub(crate) fn is_text(tag: u8) -> bool {
 
 /// How many of `digits` fraction digits are printed even if they are zeros.
 #[inline]
-pub(crate) fn kept_digits(tag: u8, digits: usize) -> usize {
+pub(crate) fn kept_digits(tag: u8, digits: u8) -> u8 {
     match tag & !KIND {
         0 => digits,
         TRIM_TO_ONE => digits.min(1),

@@ -34,6 +34,7 @@ impl Column {
     }
 
     /// Writes the column, and leaves it empty.
+    #[inline(always)]
     pub fn finish(&mut self, out: &mut Vec<u8>, rows: usize) {
         let all = u32::MAX >> (FRAME - rows);
         let usual = self.present == all && self.tags[0] != tag::NULL && self.has_one_tag(rows);
@@ -95,48 +96,57 @@ impl Column {
 
     #[inline(always)]
     fn has_one_tag(&self, rows: usize) -> bool {
-        self.tags[..rows].iter().fold(0, |differs, tag| differs | tag ^ self.tags[0]) == 0
+        (0..FRAME).fold(0, |differs, at| {
+            differs | if (at as u8) < rows as u8 { self.tags[at] ^ self.tags[0] } else { 0 }
+        }) == 0
     }
 
     /// The rows whose tag passes `test`.
     #[inline(always)]
     fn rows_where(&self, test: impl Fn(u8) -> bool) -> u32 {
-        self.tags.iter().rev().fold(0, |mask, &tag| mask << 1 | u32::from(test(tag))) & self.present
+        (0..FRAME).fold(0, |mask, at| mask | u32::from(test(self.tags[at])) << at) & self.present
     }
 
     /// Brings the decimals, or the times, to one scale and one trimming rule, if that spells them all.
     /// They then share a tag, and their values are close to each other.
-    fn unify_spelling(&mut self, whole: u8, most_digits: usize) {
-        let digits_of = |tag: u8| usize::from((tag & tag::KIND).wrapping_sub(whole));
-        let rows = self.rows_where(|tag| digits_of(tag) <= most_digits);
-        let (mut scale, mut fewest_kept) = (0, usize::MAX);
-        for at in set_bits(rows) {
-            let digits = digits_of(self.tags[at]);
-            scale = scale.max(digits);
-            fewest_kept = fewest_kept.min(tag::kept_digits(self.tags[at], digits));
+    #[inline(always)]
+    fn unify_spelling(&mut self, whole: u8, most_digits: u8) {
+        // The loops go over the whole frame without a branch, so that they run on vectors.
+        let digits = self.tags.map(|tag| (tag & tag::KIND).wrapping_sub(whole));
+        let rows =
+            (0..FRAME).fold(0, |mask, at| mask | u32::from(digits[at] <= most_digits) << at) & self.present;
+        if rows == 0 {
+            return;
         }
+        let is_in: [bool; FRAME] = std::array::from_fn(|at| rows >> at & 1 == 1);
+        let own_kept: [u8; FRAME] = std::array::from_fn(|at| tag::kept_digits(self.tags[at], digits[at]));
+        let scale = (0..FRAME).fold(0, |most, at| most.max(if is_in[at] { digits[at] } else { 0 }));
+        let fewest_kept =
+            (0..FRAME).fold(u8::MAX, |fewest, at| fewest.min(if is_in[at] { own_kept[at] } else { u8::MAX }));
         if fewest_kept >= scale {
             return;
         }
         let (trim, kept) = if fewest_kept == 0 { (tag::TRIM_ALL, 0) } else { (tag::TRIM_TO_ONE, 1) };
+        // A cell that keeps more digits than the rule does must not end in a zero.
+        let is_misspelled = |at: usize| {
+            is_in[at] & (own_kept[at] != kept) & self.values[at].unsigned_abs().is_multiple_of(10)
+        };
+        if (0..FRAME).fold(false, |any, at| any | is_misspelled(at)) {
+            return;
+        }
         let mut scaled = self.values;
-        let mut spells_all = true;
-        for at in set_bits(rows) {
-            let (value, digits) = (self.values[at], digits_of(self.tags[at]));
-            let own_kept = tag::kept_digits(self.tags[at], digits);
-            // A cell that keeps more digits than the rule does must not end in a zero.
-            spells_all &= (own_kept == kept) | (value % 10 != 0);
-            let (product, overflowed) = value.overflowing_mul(POWERS_OF_TEN[scale - digits]);
-            spells_all &= !overflowed;
+        for at in set_bits((0..FRAME).fold(0, |mask, at| mask | u32::from(digits[at] < scale) << at) & rows) {
+            let Some(product) = scaled[at].checked_mul(POWERS_OF_TEN[usize::from(scale - digits[at])]) else {
+                return;
+            };
             scaled[at] = product;
         }
-        if spells_all {
-            self.values = scaled;
-            set_bits(rows).for_each(|at| self.tags[at] = (whole + scale as u8) | trim);
-        }
+        self.values = scaled;
+        self.tags = std::array::from_fn(|at| if is_in[at] { (whole + scale) | trim } else { self.tags[at] });
     }
 
     /// Nobody reads a missing cell or a null's value, so they repeat a neighbour, which packs best.
+    #[inline(always)]
     fn fill_holes(&mut self, all: u32) {
         let valued = self.rows_where(|tag| tag != tag::NULL);
         fill(&mut self.values, valued, all);

@@ -83,18 +83,19 @@ impl FrameWriter {
         let at = self.rows % FRAME;
         self.shapes[at] = shape as i64;
         self.rows += 1;
-        let cells = row.tags.iter().zip(row.values);
         // The first row's slots are the frame's first columns, in order.
         if at > 0 && self.shapes[0] == shape as i64 {
             self.rows_like_first |= 1 << at;
-            cells
-                .zip(&mut self.columns.cells)
-                .for_each(|((&tag, &value), column)| column.set(at, tag, value, &row, texts));
+            let (values, columns) =
+                (&row.values[..row.tags.len()], &mut self.columns.cells[..row.tags.len()]);
+            for slot in 0..values.len() {
+                columns[slot].set(at, row.tags[slot], values[slot], &row, texts);
+            }
             return;
         }
         let Some((_, numbers)) = schema.shape(shape) else { return };
         self.columns.admit(numbers, schema);
-        for ((&tag, &value), &number) in cells.zip(numbers) {
+        for ((&tag, &value), &number) in row.tags.iter().zip(row.values).zip(numbers) {
             let column = &mut self.columns.cells[self.columns.positions[number as usize] as usize];
             column.present |= 1 << at;
             column.set(at, tag, value, &row, texts);
@@ -113,10 +114,7 @@ impl FrameWriter {
     /// Writes the frame, which must have a row, and starts the next.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         ints::encode(out, &self.shapes[..self.rows]);
-        for column in self.columns.in_use() {
-            column.present |= self.rows_like_first * (column.present & 1);
-            column.finish(out, self.rows);
-        }
+        finish_columns(self.columns.in_use(), self.rows, self.rows_like_first, out);
         self.columns.clear();
         (self.rows, self.rows_like_first) = (0, 0);
     }
@@ -201,6 +199,15 @@ pub(super) enum Part {
 }
 
 for_each_cpu! {
+    fn finish_columns(columns: &mut [Column], rows: usize, rows_like_first: u32, out: &mut Vec<u8>) {
+        for column in columns {
+            column.present |= rows_like_first * (column.present & 1);
+            column.finish(out, rows);
+        }
+    }
+}
+
+for_each_cpu! {
     fn decode_columns(columns: &mut [Column], mut reader: Reader<'_>, rows: usize, wanted: usize, spans: &[i64]) -> Option<()> {
         for column in columns {
             column.decode(&mut reader, rows, wanted, spans)?;
@@ -229,13 +236,16 @@ for_each_cpu! {
         let Columns { cells, positions, .. } = &frame.columns;
         for at in rows.map(|at| at % FRAME) {
             let (shape, numbers) = schema.shape(frame.shapes[at] as usize)?;
-            let cell = |column: &Column| (column.tags[at], column.values[at]);
             let start = sink.start_row(part == Part::Elements);
             if frame.shapes[at] == frame.shapes[0] {
-                sink.printer.cells(shape, cells.iter().map(cell), texts);
+                let cells = cells.get(..numbers.len())?;
+                sink.printer.cells(shape, texts, #[inline(always)] |slot| (cells[slot].tags[at], cells[slot].values[at]));
             } else {
-                let column = |&number: &u32| cells.get(*positions.get(number as usize)? as usize);
-                sink.printer.cells(shape, numbers.iter().map_while(column).map(cell), texts);
+                // `open` has admitted the columns of every row that it decoded.
+                sink.printer.cells(shape, texts, #[inline(always)] |slot| {
+                    let column = &cells[positions[numbers[slot] as usize] as usize];
+                    (column.tags[at], column.values[at])
+                });
             }
             match part {
                 Part::Envelope => sink.end_envelope(),
