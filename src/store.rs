@@ -24,6 +24,11 @@ impl Store {
         Ok(Self(store))
     }
 
+    /// See [`settee_storage::Store::rebuild_manifest`].
+    pub fn rebuild_manifest(dir: impl AsRef<Path>, options: Options) -> Result<()> {
+        settee_storage::Store::rebuild_manifest(dir, options)
+    }
+
     /// An empty store in a temporary folder. It never syncs, and is removed when it closes.
     pub fn temp() -> Result<Self> {
         Self::temp_with(Options::default())

@@ -7,6 +7,8 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use settee::Durability;
 
+use super::backup::Backup;
+use super::check::Check;
 use super::collections::Collections;
 use super::expire::Expire;
 use super::export::Export;
@@ -109,4 +111,8 @@ pub enum Command {
     /// Merge the store's files, and free the space of replaced, deleted and expired items
     #[command(after_help = "Example:\n  settee compact --data /var/lib/settee")]
     Compact,
+    /// Verify every file and name what is lost; or repair the store
+    Check(Check),
+    /// Copy the store, as it is at one moment, into another folder
+    Backup(Backup),
 }

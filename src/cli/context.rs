@@ -50,6 +50,9 @@ pub trait StoreSource {
     /// The store, which is created if there is none.
     fn open_or_create(&mut self) -> settee::Result<Store>;
 
+    /// The store, if the command has asked for it.
+    fn in_use(&self) -> Option<&Store>;
+
     /// Makes the command's writes durable, and ends its use of the store.
     fn release(&mut self) -> settee::Result<()>;
 }

@@ -53,6 +53,10 @@ impl StoreSource for Folder {
         self.store(true)
     }
 
+    fn in_use(&self) -> Option<&Store> {
+        self.store.as_ref()
+    }
+
     fn release(&mut self) -> Result<()> {
         self.store.take().map_or(Ok(()), |store| store.close())
     }

@@ -4,7 +4,9 @@
 //! process. It can therefore run in whichever process owns the store.
 
 mod arguments;
+mod backup;
 mod changes;
+mod check;
 mod cluster;
 mod collections;
 mod context;
@@ -39,7 +41,11 @@ pub use folder::Folder;
 
 /// Runs a command to its end, and reports any failure.
 pub fn run(arguments: Arguments, mut context: Context) -> Status {
+    let names_damage = matches!(arguments.command, Command::Check(_));
     let outcome = dispatch(arguments, &mut context);
+    if let Some(store) = context.store.in_use().filter(|_| !names_damage) {
+        check::warn(store, &context.stderr);
+    }
     // The store goes first, so that a command further down a pipe finds it free.
     let released = context.store.release().map_err(|cause| Failure::about("cannot close the store", cause));
     let flushed = context.stdout.flush().map_err(Failure::from);
@@ -64,6 +70,8 @@ fn dispatch(Arguments { global, command }: Arguments, context: &mut Context) -> 
         Command::Collection(command) => command.run(&global, context),
         Command::Import(command) => command.run(&global, context),
         Command::Export(command) => command.run(&global, context),
+        Command::Check(command) => command.run(&global, context),
+        Command::Backup(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),
     }

@@ -1,5 +1,6 @@
 //! `settee read`.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::time::Duration;
@@ -50,16 +51,31 @@ impl Read {
             )) => return Err(Failure::Failed(format!("there are no readings in scope {}", global.scope))),
             found => found?,
         };
-        let (devices, complaints) = self.choose_devices(&series)?;
+        let damage = OnceCell::new();
+        let (devices, mut complaints) = self.choose_devices(&series, &damage)?;
         let count = rows::stream(global, context, |print| {
             for device in &devices {
                 let named = (devices.len() > 1).then_some(device.as_str());
-                for reading in series.read(device, times)? {
-                    print(Row { json: reading?.json(), device: named })?;
+                let (mut printed, mut is_whole) = (0, false);
+                if let Some(mut readings) = unless_damaged(series.read(device, times), &damage)? {
+                    while let Some(next) = unless_damaged(readings.next_json(), &damage)? {
+                        let Some(json) = next else {
+                            is_whole = true;
+                            break;
+                        };
+                        print(Row { json, device: named })?;
+                        printed += 1;
+                    }
+                }
+                if !is_whole {
+                    for reading in series.read_undamaged(device, times)?.skip(printed) {
+                        print(Row { json: reading?.json(), device: named })?;
+                    }
                 }
             }
             Ok(())
         })?;
+        complaints.extend(damage.get().map(|cause| format!("readings may be missing, because {cause}")));
         complaints.iter().for_each(|complaint| context.stderr.say(format_args!("error: {complaint}")));
         if count == 0 && complaints.is_empty() {
             context.stderr.say(format_args!("No readings{}", in_words(times)));
@@ -91,7 +107,11 @@ impl Read {
     }
 
     /// The devices to read, in order, and what is wrong with any that were asked for.
-    fn choose_devices(&self, series: &Series) -> Result<(Vec<String>, Vec<String>)> {
+    fn choose_devices(
+        &self,
+        series: &Series,
+        damage: &OnceCell<Error>,
+    ) -> Result<(Vec<String>, Vec<String>)> {
         let at_site = self.site.as_ref().map(|site| series.devices_at(site)).transpose()?;
         let site = self.site.as_deref().unwrap_or_default();
         let (mut devices, mut complaints) = (Vec::new(), Vec::new());
@@ -99,17 +119,36 @@ impl Read {
             if at_site.as_ref().is_some_and(Vec::is_empty) {
                 complaints.push(format!("no device is at site {site:?}"));
             }
-            devices = at_site.map_or_else(|| series.devices(), Ok)?;
+            let all =
+                || unless_damaged(series.devices(), damage)?.map_or_else(|| series.undamaged_devices(), Ok);
+            devices = at_site.map_or_else(all, Ok)?;
             return Ok((devices, complaints));
         }
         for device in BTreeSet::from_iter(&self.devices) {
-            if series.read(device, ..)?.next().is_none() {
+            // Whether damage matters is for the read itself to find, which may cover less time.
+            let ever = unless_damaged(series.read(device, ..), &OnceCell::new())?;
+            if ever.is_some_and(|mut readings| readings.next().is_none()) {
                 complaints.push(format!("device {device:?} has no readings"));
             } else if at_site.as_ref().is_none_or(|at_site| at_site.contains(device)) {
                 devices.push(device.clone());
             }
         }
         Ok((devices, complaints))
+    }
+}
+
+/// Keeps the first error about damage for later, so that all that can be read is printed before it.
+#[inline]
+fn unless_damaged<T>(
+    result: Result<T, SeriesError>,
+    damage: &OnceCell<Error>,
+) -> Result<Option<T>, SeriesError> {
+    match result {
+        Err(SeriesError::Store(cause @ Error::Damaged { .. })) => {
+            damage.get_or_init(|| cause);
+            Ok(None)
+        }
+        result => result.map(Some),
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) fn time_in(object: &[u8], name: &str) -> Option<Timestamp> {
 /// A bucket and each item that it continues in.
 pub(super) fn parts<'a>(
     bucket: BucketKey<'a>,
-    get: impl Fn(&[u8]) -> Result<Option<Item>> + 'a,
+    mut get: impl FnMut(&[u8]) -> Result<Option<Item>> + 'a,
 ) -> impl Iterator<Item = Result<SharedItem>> + 'a {
     (1..)
         .map_while(move |part| get(&bucket.part(part).to_vec()).transpose())

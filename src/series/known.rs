@@ -34,7 +34,7 @@ pub(super) struct Known {
 
 impl Known {
     fn load(
-        transaction: &Transaction<'_, '_>,
+        transaction: &mut Transaction<'_, '_>,
         readings: &Collection,
         bucket: BucketKey<'_>,
         whole: bool,
@@ -47,7 +47,7 @@ impl Known {
             checked_in: 0,
             used: true,
         };
-        for item in bucket::parts(bucket, |key| transaction.get(readings, key)) {
+        for item in bucket::parts(bucket, |key| transaction.get_intact(readings, key)) {
             let item = item?;
             known.parts.push(item.meta().cas);
             let texts = bucket::readings(&item).unwrap_or_default().into_iter().map(|at| &item.value()[at]);
@@ -104,7 +104,7 @@ impl KnownBuckets {
     /// latest; and whether that had to be read.
     pub fn get(
         &mut self,
-        transaction: &Transaction<'_, '_>,
+        transaction: &mut Transaction<'_, '_>,
         readings: &Collection,
         (key, bucket): (&[u8], BucketKey<'_>),
         time: Time,

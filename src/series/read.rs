@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
 use jiff::{SignedDuration, Timestamp};
-use settee_storage::{Error, Items, KeyRange, SharedItem, Timeline};
+use settee_storage::{Collection, Error, Items, KeyRange, SharedItem, Timeline};
 
 use super::key::{self, BUCKET_PREFIX, BucketKey, DEVICE_PREFIX, Hour, SECONDS_PER_HOUR};
 use super::{DEVICES, READINGS, Result, Series, SeriesError, bucket};
@@ -58,6 +58,21 @@ pub struct Readings {
 impl Series {
     /// A device's readings within `times`, as they are when this is called.
     pub fn read(&self, device: &str, times: impl RangeBounds<Timestamp>) -> Result<Readings> {
+        self.read_by(Collection::scan, device, times)
+    }
+
+    /// For when [`Self::read`] meets damage: the readings in the buckets that the damage does not hide.
+    pub fn read_undamaged(&self, device: &str, times: impl RangeBounds<Timestamp>) -> Result<Readings> {
+        self.read_by(Collection::scan_undamaged, device, times)
+    }
+
+    #[inline]
+    fn read_by(
+        &self,
+        scan: impl FnOnce(&Collection, KeyRange) -> Result<Items, Error>,
+        device: &str,
+        times: impl RangeBounds<Timestamp>,
+    ) -> Result<Readings> {
         let times = (times.start_bound().cloned(), times.end_bound().cloned());
         let is_on_the_hour =
             |time: Timestamp| time.subsec_nanosecond() == 0 && time.as_second() % SECONDS_PER_HOUR == 0;
@@ -73,7 +88,7 @@ impl Series {
             Bound::Included(time) | Bound::Excluded(time) => (Hour::of(time), true),
             Bound::Unbounded => (*key::all_hours().end(), false),
         };
-        let mut buckets = self.readings.scan(key::range(device.as_bytes(), first..=last))?;
+        let mut buckets = scan(&self.readings, key::range(device.as_bytes(), first..=last))?;
         Ok(Readings {
             device: device.as_bytes().into(),
             times,
@@ -95,6 +110,17 @@ impl Series {
                 bucket.device.clone_into(&mut last);
                 devices.extend(String::from_utf8(last.clone()));
             }
+        }
+        Ok(devices.into_iter().collect())
+    }
+
+    /// For when [`Self::devices`] meets damage: those that have a bucket that the damage does not hide.
+    pub fn undamaged_devices(&self) -> Result<Vec<String>> {
+        let mut devices = BTreeSet::new();
+        for item in self.readings.scan_undamaged(KeyRange::prefix(BUCKET_PREFIX))? {
+            devices.extend(
+                BucketKey::parse(&item?.key).and_then(|key| String::from_utf8(key.device.into()).ok()),
+            );
         }
         Ok(devices.into_iter().collect())
     }

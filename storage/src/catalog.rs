@@ -173,6 +173,37 @@ impl Catalog {
         }
     }
 
+    /// The id of the newest collection, even if it has been dropped.
+    pub(crate) fn last_id(&self) -> u32 {
+        self.last_id
+    }
+
+    /// The catalog of these collections, which come in order of id. Of two with one name, the earlier had
+    /// been dropped.
+    pub(crate) fn of(collections: impl Iterator<Item = CollectionInfo>) -> Self {
+        let mut catalog = Self::default();
+        for info in collections {
+            let new_bucket =
+                || BucketInfo { settings: BucketSettings::default(), scopes: [DEFAULT_NAME.into()].into() };
+            catalog
+                .buckets
+                .entry(info.name.bucket.clone())
+                .or_insert_with(new_bucket)
+                .scopes
+                .insert(info.name.scope.clone());
+            catalog.collections.retain(|other| other.name != info.name);
+            catalog.last_id = info.id.0;
+            catalog.collections.push(info);
+        }
+        for bucket in catalog.buckets.clone().into_keys() {
+            let name = Keyspace { bucket, scope: DEFAULT_NAME.into(), collection: DEFAULT_NAME.into() };
+            if catalog.find(&name).is_err() {
+                catalog.add(name, CollectionSettings::default());
+            }
+        }
+        catalog
+    }
+
     pub(crate) fn create_bucket(&mut self, name: &str, settings: BucketSettings) -> Result<()> {
         if !is_spelled_from(name, MAX_BUCKET_NAME, "_-%.") || name.starts_with('.') {
             return Err(invalid(

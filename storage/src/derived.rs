@@ -6,7 +6,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
-use crate::{Collection, Result, Store};
+use crate::{Collection, Damage, Error, Loss, Result, Store};
 
 type CatchUp = Box<dyn FnMut(&Store) -> Result<bool> + Send>;
 
@@ -35,6 +35,27 @@ impl Collection {
 }
 
 impl Store {
+    /// As [`Self::refresh`], but goes on where damage keeps a collection behind, and says where it did.
+    #[inline]
+    pub(crate) fn refresh_past_damage(
+        &self,
+        wanted: impl Fn(CollectionId) -> bool,
+    ) -> Result<Vec<(CollectionId, Damage)>> {
+        let due: Vec<_> =
+            self.0.derivations.0.read().iter().map(|(id, _)| *id).filter(|&id| wanted(id)).collect();
+        let mut behind = Vec::new();
+        for id in due {
+            match self.refresh(|other| other == id) {
+                Err(Error::Damaged { path, detail }) => {
+                    let file = path.file_name().unwrap_or_default().to_string_lossy();
+                    behind.push((id, Damage::new(file, detail, Loss::Unchecked)));
+                }
+                refreshed => refreshed?,
+            }
+        }
+        Ok(behind)
+    }
+
     /// Brings the derived collections that are `wanted` up to date.
     #[inline]
     pub(crate) fn refresh(&self, wanted: impl Fn(CollectionId) -> bool) -> Result<()> {

@@ -19,13 +19,22 @@ pub enum Error {
         cause: io::Error,
     },
     /// Stored bytes are missing or fail their checksum.
-    #[error("{} is damaged: {detail}", path.display())]
+    #[error("{} is damaged: {detail}; run `settee check`", path.display())]
     Damaged {
         /// The file.
         path: PathBuf,
         /// What is wrong with it.
         detail: String,
     },
+    /// Both copies of the manifest are missing or damaged. See [`Store::rebuild_manifest`](crate::Store::rebuild_manifest).
+    #[error("both copies of the manifest in {} are missing or damaged; run `settee check --repair` to rebuild it", .0.display())]
+    ManifestLost(PathBuf),
+    /// The folder holds part of a backup.
+    #[error("{} is a backup that was not finished, so it cannot be used", .0.display())]
+    UnfinishedBackup(PathBuf),
+    /// A backup was to go into a folder that holds something.
+    #[error("{} is not empty; choose a new or empty folder", .0.display())]
+    FolderNotEmpty(PathBuf),
     /// The folder holds no store, and the options say not to create one.
     #[error("there is no store in {}", .0.display())]
     NoStore(PathBuf),

@@ -43,6 +43,14 @@ impl KeyRange {
         self.start.as_ref().map(Vec::as_slice)
     }
 
+    /// No key in the range is before this.
+    pub(crate) fn start_key(&self) -> &[u8] {
+        match &self.start {
+            Bound::Included(key) | Bound::Excluded(key) => key,
+            Bound::Unbounded => &[],
+        }
+    }
+
     #[inline]
     pub(crate) fn end(&self) -> Bound<&[u8]> {
         self.end.as_ref().map(Vec::as_slice)

@@ -8,10 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::codec::{HEADER_LEN, Reader, check_header, header};
+use crate::catalog::{Catalog, CollectionInfo};
+use crate::codec::{HEADER_LEN, Reader, check_header, header, put_varint};
+use crate::damage::MISSING;
 use crate::folder::Folder;
 use crate::fs::WritableFile;
-use crate::{Error, Result};
+use crate::manifest::LogInfo;
+use crate::{Error, Result, label};
 
 const MAGIC: &[u8; 8] = b"SETTEE-L";
 const PAGE: u64 = 4096;
@@ -48,6 +51,7 @@ struct Tail {
 }
 
 /// What a log file holds.
+#[derive(Default)]
 pub(crate) struct Contents {
     pub ops: Vec<u8>,
     /// The end of the last whole record.
@@ -55,25 +59,59 @@ pub(crate) struct Contents {
     pub file_len: u64,
     /// Whether some record says that an earlier one was synced.
     pub was_synced: bool,
+    /// What is wrong with it, other than a torn tail; and whether that has cost any records.
+    pub flaw: Option<String>,
+    pub lacks_records: bool,
+}
+
+impl Contents {
+    pub fn lose(&mut self, problem: impl Into<String>) {
+        (self.flaw, self.lacks_records) = (Some(problem.into()), true);
+    }
+
+    /// Whether a record is missing that ended at `len` or before. The first page has none.
+    pub fn ends_before(&self, len: u64) -> bool {
+        len > self.end.max(PAGE)
+    }
 }
 
 impl Log {
     /// Creates a log that has no records, with durable contents.
-    pub fn create(folder: &Folder) -> Result<Self> {
+    pub fn create(folder: &Folder, catalog: &Catalog, first_seq: u64) -> Result<(Self, LogInfo)> {
         let number = folder.next_number();
         let path = folder.path(&file_name(number));
         let file = folder.fs.create(&path).map_err(Error::io(&path))?;
-        let written = file.write_at(&header(MAGIC), 0).map_err(Error::io(&path));
+        let start = [&header(MAGIC)[..], &write_label(number, catalog, first_seq)].concat();
+        let written = file.write_at(&start, 0).map_err(Error::io(&path));
         written.and_then(|()| folder.sync(&*file, &path)).inspect_err(|_| folder.discard(&path))?;
-        Ok(Self::ending_at(number, path, file, HEADER_LEN as u64, 0))
+        let info = LogInfo { file: number, first_seq, ..LogInfo::default() };
+        Ok((Self::ending_at(number, path, file, start.len() as u64, 0), info))
+    }
+
+    /// Creates a log that holds a memtable's operations, as durable as after a clean close.
+    pub fn write_whole(
+        folder: &Folder,
+        catalog: &Catalog,
+        first_seq: u64,
+        ops: &[u8],
+    ) -> Result<(Self, LogInfo)> {
+        let (log, info) = Self::create(folder, catalog, first_seq)?;
+        log.catch_up(ops)?;
+        log.trim(folder)?;
+        let closed_len = log.len();
+        Ok((
+            Self::ending_at(log.number, log.path, log.file, closed_len, ops.len()),
+            LogInfo { closed_len, ..info },
+        ))
     }
 
     /// Opens a log to go on after the records in `contents`. Unless it was closed with those, whatever
     /// follows them is cut off, and they are synced: a killed process may have left them in memory only.
-    pub fn resume(folder: &Folder, number: u64, contents: &Contents, closed_len: u64) -> Result<Self> {
+    pub fn resume(folder: &Folder, info: &LogInfo, contents: &Contents, ops_len: usize) -> Result<Self> {
+        let LogInfo { file: number, closed_len, .. } = *info;
         let path = folder.path(&file_name(number));
         let file = folder.fs.open(&path).map_err(Error::io(&path))?;
-        let mut log = Self::ending_at(number, path, file, contents.end, contents.ops.len());
+        let mut log = Self::ending_at(number, path, file, contents.end, ops_len);
         log.was_left_open = contents.file_len != closed_len;
         if log.was_left_open {
             // It takes no more records, so it can still be read if this fails.
@@ -158,6 +196,28 @@ fn checksum(log: u64, offset: u64, parts: &[&[u8]]) -> u32 {
     hasher.finalize()
 }
 
+/// The first sequence number, and as many of the newest collections as fit in the first page.
+fn write_label(number: u64, catalog: &Catalog, first_seq: u64) -> Vec<u8> {
+    /// Leaves room for the header, and for the longest name.
+    const ENOUGH: usize = PAGE as usize - 1024;
+    let mut body = Vec::new();
+    put_varint(&mut body, first_seq);
+    for info in catalog.collections().iter().rev() {
+        if body.len() < ENOUGH {
+            info.encode(&mut body);
+        }
+    }
+    label::wrap(number, HEADER_LEN as u64, &body)
+}
+
+pub(crate) fn read_label(number: u64, bytes: &[u8]) -> Option<(u64, Vec<CollectionInfo>)> {
+    let (mut body, _) = label::unwrap(number, bytes, HEADER_LEN)?;
+    Some((
+        body.varint().filter(|&seq| seq > 0)?,
+        std::iter::from_fn(|| CollectionInfo::decode(&mut body)).collect(),
+    ))
+}
+
 struct Record<'a> {
     ops: &'a [u8],
     synced: u64,
@@ -175,11 +235,18 @@ fn record_at(bytes: &[u8], number: u64, at: usize, ops_before: Option<usize>) ->
 }
 
 /// Reads a log's records up to the first that is missing. That is a torn tail, unless a clean close or
-/// a later record shows that it had been synced.
-pub(crate) fn read(path: &Path, bytes: &[u8], number: u64, closed_len: u64) -> Result<Contents> {
-    check_header(path, bytes, MAGIC)?;
-    let page = PAGE as usize;
-    let (mut ops, mut end, mut synced) = (Vec::new(), HEADER_LEN, 0);
+/// a later record shows that it had been synced. `bytes` is `None` for a missing file.
+pub(crate) fn read(path: &Path, bytes: Option<&[u8]>, info: &LogInfo) -> Result<Contents> {
+    let Some(bytes) = bytes else {
+        return Ok(Contents { flaw: Some(MISSING.into()), lacks_records: true, ..Contents::default() });
+    };
+    let (number, page) = (info.file, PAGE as usize);
+    let label_end = label::unwrap(number, bytes, HEADER_LEN).map(|(_, end)| end);
+    let flaw = match check_header(path, bytes, MAGIC) {
+        Err(Error::Damaged { detail, .. }) => Some(detail),
+        checked => checked.map(|()| label_end.is_none().then(|| "its label fails its checksum".into()))?,
+    };
+    let (mut ops, mut end, mut synced) = (Vec::new(), label_end.unwrap_or(HEADER_LEN), 0);
     while let Some(record) = [end.next_multiple_of(page), end]
         .into_iter()
         .find_map(|at| record_at(bytes, number, at, Some(ops.len())))
@@ -195,16 +262,12 @@ pub(crate) fn read(path: &Path, bytes: &[u8], number: u64, closed_len: u64) -> R
             None => at = (at + 1).next_multiple_of(page),
         }
     }
-    if synced.max(closed_len) > end as u64 {
-        return Err(Error::damaged(
-            path,
-            format!("synced records after byte {end} are missing or fail their checksum"),
-        ));
+    let (end, file_len, was_synced) = (end as u64, bytes.len() as u64, synced > PAGE);
+    // The start was synced before any record, so damage there leaves no reason to think that there was none.
+    let lacks_records = label_end.is_none() && ops.is_empty();
+    let mut contents = Contents { ops, end, file_len, was_synced, flaw, lacks_records };
+    if contents.ends_before(synced.max(info.closed_len)) {
+        contents.lose(format!("synced records after byte {end} are missing or fail their checksum"));
     }
-    Ok(Contents {
-        ops,
-        end: end as u64,
-        file_len: bytes.len() as u64,
-        was_synced: synced > HEADER_LEN as u64,
-    })
+    Ok(contents)
 }

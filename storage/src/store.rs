@@ -134,8 +134,10 @@ impl Store {
 
     /// The whole store as it is now. Later writes do not show in it.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.refresh(|_| true)?;
-        Ok(Snapshot::new(self, self.engine().view()))
+        let behind = self.refresh_past_damage(|_| true)?;
+        let mut view = self.engine().view();
+        behind.into_iter().for_each(|(collection, cause)| view.hide(collection, cause));
+        Ok(Snapshot::new(self, view))
     }
 
     /// Makes every write so far survive a power cut, unless the durability is [`Durability::Never`].
@@ -147,13 +149,13 @@ impl Store {
     pub fn flush(&self) -> Result<()> {
         // The derived collections catch up while what they come from is being sealed.
         self.engine().start_seal_if_large()?;
-        self.refresh(|_| true)?;
+        self.refresh_past_damage(|_| true)?;
         self.engine().flush()
     }
 
     /// Flushes, and then merges each partition into one segment, dropping expired values and old tombstones.
     pub fn compact(&self) -> Result<()> {
-        self.refresh(|_| true)?;
+        self.refresh_past_damage(|_| true)?;
         self.engine().compact()
     }
 
@@ -178,7 +180,7 @@ impl Store {
         collections: &[CollectionId],
         f: impl FnOnce(&mut Writer) -> Result<T>,
     ) -> Result<T> {
-        self.refresh(|id| collections.contains(&id))?;
+        self.refresh_past_damage(|id| collections.contains(&id))?;
         self.engine().write(Commit::Durable, f)
     }
 

@@ -108,6 +108,18 @@ impl Transaction<'_, '_> {
         slot.store_as(self.writer, crate::StoreSemantics::Upsert, value.json(), options, |_| Content::Json)
     }
 
+    /// As [`Self::get`], for a writer that must go on. If damage hides the item, its newest intact version is
+    /// written anew and returned, so that it can be added to.
+    pub fn get_intact(&mut self, collection: &Collection, key: &[u8]) -> Result<Option<Item>> {
+        match self.get(collection, key) {
+            Err(Error::Damaged { .. }) => {
+                let item = self.writer.uncover(collection.id_in(self.store)?, key)?;
+                Ok(item.filter(|item| item.meta.is_live(self.writer.now())))
+            }
+            found => found,
+        }
+    }
+
     /// As [`Collection::mutate_in_with`].
     pub fn mutate_in(
         &mut self,
@@ -130,7 +142,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Inserts the document that is `envelope`, whose array is empty, with `first` as its one element.
-    /// Does nothing if a live item has the key.
+    /// Does nothing if a live item has the key. Damage is dealt with as in [`Self::get_intact`].
     pub fn insert_array(
         &mut self,
         collection: &Collection,
@@ -141,7 +153,10 @@ impl Transaction<'_, '_> {
     ) -> Result<Option<ArrayTail>> {
         let (id, now) = (collection.id_in(self.store)?, self.writer.now());
         check_key(self.writer.catalog(), id, key)?;
-        let previous = self.writer.meta(id, key)?;
+        let previous = match self.writer.meta(id, key) {
+            Err(Error::Damaged { .. }) => self.writer.uncover(id, key)?.map(|item| item.meta),
+            newest => newest?,
+        };
         if previous.as_ref().is_some_and(|meta| meta.is_live(now)) {
             return Ok(None);
         }

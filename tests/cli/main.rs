@@ -11,3 +11,4 @@ mod read;
 mod subdoc;
 mod support;
 mod transfer;
+mod upkeep;

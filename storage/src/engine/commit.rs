@@ -8,7 +8,6 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::layers::{Layers, Recent};
 use super::{Engine, Writer};
 use crate::log::Log;
-use crate::manifest::LogInfo;
 use crate::row::Rows;
 use crate::{Commit, Durability, Error, Result};
 
@@ -204,8 +203,8 @@ impl Engine {
             self.seal_waiting()?;
             state.older_unlogged = false;
         }
-        let log = Log::create(&self.folder)?;
-        let info = LogInfo { file: log.number, first_seq: active.table.read().first_seq(), closed_len: 0 };
+        let first_seq = active.table.read().first_seq();
+        let (log, info) = Log::create(&self.folder, &self.layers().catalog, first_seq)?;
         let published = self.publish(None, None, |manifest| {
             manifest.logs.push(info);
             Ok(())

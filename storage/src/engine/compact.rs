@@ -66,7 +66,7 @@ impl Engine {
     }
 
     pub(super) fn is_compaction_due(&self) -> bool {
-        self.layers().partitions.values().any(|segments| full_tier(segments) > 0)
+        self.layers().partitions.values().any(|segments| full_tier(above_damage(segments)) > 0)
     }
 
     /// Merges, in each partition, as many of the newest segments as `choose` says. Returns false if it
@@ -81,7 +81,7 @@ impl Engine {
 
     fn run_jobs_in(&self, view: &View, choose: impl Fn(&[Arc<Segment>]) -> usize) -> Result<bool> {
         let jobs = view.layers.partitions.values().filter_map(|segments| {
-            let older = segments.len() - choose(segments);
+            let older = segments.len() - choose(above_damage(segments));
             (older < segments.len()).then(|| Job { inputs: &segments[older..], older })
         });
         let mut jobs = jobs.peekable();
@@ -92,6 +92,8 @@ impl Engine {
                 bytes += job.bytes();
                 match self.merge(view, &job, &mut output) {
                     Err(Error::Closed) => return Ok(false),
+                    // It is now marked, so no merge takes it in again.
+                    Err(Error::Damaged { .. }) if above_damage(job.inputs).len() < job.inputs.len() => {}
                     result => merged.push((job, result?)),
                 }
             }
@@ -129,7 +131,7 @@ impl Engine {
         let horizon = Horizon::of(view, collection)?;
         let can_wait = job.bytes() > LONG_MERGE_BYTES && job.older + job.inputs.len() < TOO_MANY_SEGMENTS;
         // A later rule may yet be lost in a crash, and a memtable may hold a change from before it.
-        let (rules, rules_seq) = (&*view.layers.rules, view.layers.sealed_seq());
+        let (rules, rules_seq) = (&*view.layers.rules, view.layers.foldable_seq());
         let (mut heads, mut key) = (Vec::new(), Vec::new());
         while merge.advance()? {
             if can_wait && self.background.is_closing() {
@@ -157,8 +159,13 @@ impl Engine {
                 writer.add_text(&key, tombstone, &[])?;
             }
         }
-        Ok(writer.finish()?.map(|info| SegmentInfo { rules_seq, ..info }))
+        Ok(writer.finish(view.catalog(), job.inputs)?.map(|info| SegmentInfo { rules_seq, ..info }))
     }
+}
+
+/// The segments that are newer than any that is known to be damaged. Only those can be merged.
+fn above_damage(segments: &[Arc<Segment>]) -> &[Arc<Segment>] {
+    segments.rsplit(|segment| segment.known_damage().is_some()).next().unwrap_or_default()
 }
 
 /// How many of a partition's newest segments make up a full tier, or 0.

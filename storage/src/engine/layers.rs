@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::RwLock;
 
 use crate::catalog::{Catalog, CollectionId};
+use crate::damage::Incident;
 use crate::log::Log;
 use crate::memtable::{Chain, Collapsed, EntryId, Memtable};
 use crate::partition::Partition;
@@ -37,6 +38,7 @@ pub(super) struct Layers {
     pub partitions: Arc<Partitions>,
     pub catalog: Arc<Catalog>,
     pub rules: Arc<Rules>,
+    pub incidents: Arc<[Incident]>,
     pub cache: Arc<PageCache>,
     pub dir: Arc<std::path::PathBuf>,
 }
@@ -62,6 +64,7 @@ impl Layers {
             None => self.search_segments(lookup, |cursor| Ok(Some(cursor.head()?.meta)))?,
             recent => recent,
         };
+        self.check_no_gap_after(lookup.collection, || found.as_ref().map_or(0, |meta| meta.seq))?;
         if let Some(meta) = &mut found {
             self.rules.apply(lookup.collection, lookup.key, lookup.seq, meta);
         }
@@ -97,6 +100,7 @@ impl Layers {
                 }
             })?;
         }
+        self.check_no_gap_after(lookup.collection, || item.as_ref().map_or(0, |item| item.meta.seq))?;
         match &mut item {
             Some(item) => _ = self.rules.apply(lookup.collection, lookup.key, lookup.seq, &mut item.meta),
             None if found.newest.is_some() => return Err(self.broken(lookup.key)),
@@ -151,7 +155,11 @@ impl Layers {
     #[cold]
     pub fn broken(&self, key: &[u8]) -> Error {
         let detail = format!("the changes to \"{}\" lack the version that they apply to", key.escape_ascii());
-        Error::damaged(&self.dir, detail)
+        let cause = self.incidents.iter().rfind(|incident| incident.gap.is_some());
+        Error::damaged(
+            &cause.map_or(self.dir.to_path_buf(), |cause| self.dir.join(&cause.damage.file)),
+            detail,
+        )
     }
 }
 

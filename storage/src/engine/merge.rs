@@ -39,11 +39,11 @@ impl<C: Cursor> Merge<C> {
         Self { cursors, current: Vec::new(), waiting }
     }
 
-    /// Moves to the next key that any cursor has.
+    /// Moves to the next key that any cursor has. A cursor that fails is left last in `current`.
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
         while let Some(index) = self.current.pop() {
-            if !self.cursors[index].advance()? {
+            if !self.cursors[index].advance().inspect_err(|_| self.current.push(index))? {
                 continue;
             }
             let key = self.cursors[index].key();

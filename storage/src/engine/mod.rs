@@ -7,12 +7,18 @@
 //! Locks are taken in this order: `compacting`, `writing`, `sealing`, `manifest`, `layers`, a memtable.
 
 mod background;
+mod backup;
+mod check;
 mod commit;
 mod compact;
+mod intact;
 mod layers;
+mod locate;
 mod merge;
 mod open;
 mod publish;
+mod rebuild;
+mod replay;
 mod resume;
 mod rule_log;
 mod scan;
@@ -25,6 +31,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 
+pub use backup::Backup;
 pub(crate) use scan::Versions;
 pub(crate) use view::View;
 pub(crate) use writer::Writer;

@@ -1,6 +1,5 @@
 //! Opening a folder, which includes recovery, and closing it.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,17 +9,18 @@ use parking_lot::{Mutex, RwLock};
 use super::Engine;
 use super::background::Background;
 use super::commit::Writing;
+use super::intact::recall_damage;
 use super::layers::{Layers, Partitions, Recent};
+use super::locate::{data_file_number, lock_or_create};
 use super::publish::open_segments;
+use super::replay::recover;
 use super::rule_log::recover_rules;
 use crate::folder::Folder;
-use crate::log::{self, Log};
-use crate::manifest::{self, Manifest};
-use crate::memtable::Memtable;
-use crate::segment::{self, PageCache};
+use crate::log::Log;
+use crate::manifest::Manifest;
+use crate::segment::PageCache;
 use crate::{Durability, Error, Options, Result};
 
-const LOCK_NAME: &str = "LOCK";
 const MAX_MEMTABLE_BYTES: usize = 1 << 30;
 /// A longer log is sealed at close, so that the next open is quick. A shorter one is left to grow, so that
 /// a run of short-lived processes does not make a segment each.
@@ -29,14 +29,16 @@ const LOG_LEFT_AT_CLOSE: u64 = 1 << 20;
 impl Engine {
     pub fn open(dir: &Path, options: Options) -> Result<Arc<Self>> {
         let syncs = options.durability != Durability::Never;
-        let mut folder =
-            Folder { fs: options.file_system, dir: dir.to_owned(), syncs, last_number: AtomicU64::new(0) };
+        let folder = Folder::new(options.file_system, dir, syncs);
         let folder_lock = lock_or_create(&folder, options.create)?;
-        let manifest = Manifest::read(&folder)?;
-        folder.last_number = AtomicU64::new(manifest.last_file_number);
+        let (mut manifest, are_copies_alike) = Manifest::read(&folder)?;
+        // A manifest that a crash kept from standing alone may name later files, which must not be overwritten.
+        let numbers = folder.names()?.into_iter().filter_map(|name| data_file_number(&name));
+        folder.last_number.store(numbers.fold(manifest.last_file_number, u64::max), Ordering::Relaxed);
         let partitions = open_segments(&folder, &manifest, &Partitions::new(), true)?;
-        let recent = recover(&folder, &manifest)?;
-        let is_tidy = remove_leftovers(&folder, &manifest).is_ok();
+        recall_damage(&manifest, &partitions);
+        let recent = recover(&folder, &mut manifest, options.clock.now())?;
+        let is_tidy = are_copies_alike && remove_leftovers(&folder, &manifest).is_ok();
 
         let seq = recent[0].table.read().next_seq() - 1;
         let last_cas =
@@ -51,6 +53,7 @@ impl Engine {
             recent,
             partitions: Arc::new(partitions),
             catalog: manifest.catalog.clone(),
+            incidents: manifest.incidents.as_slice().into(),
             cache: Arc::new(PageCache::new(options.cache_bytes)),
             dir: Arc::new(dir.to_owned()),
         };
@@ -134,108 +137,19 @@ impl Engine {
             {
                 log.trim(&self.folder)?;
                 info.closed_len = log.len();
+                // If the log is lost, these say how much went with it, and which CAS values were given out.
+                (manifest.closed_seq, manifest.sealed_cas) = (self.visible_seq(), state.last_cas);
             }
             Ok(sealed)
         })
     }
 }
 
-fn is_data_file(name: &str) -> bool {
-    let number = name.split_once('.').and_then(|(number, _)| number.parse().ok());
-    number.is_some_and(|number| name == log::file_name(number) || name == segment::file_name(number))
-}
-
-/// Takes the folder's lock, first making it a store if it is missing or empty and `create` allows.
-fn lock_or_create(folder: &Folder, create: bool) -> Result<Box<dyn Send + Sync>> {
-    let (dir, fs) = (&folder.dir, &folder.fs);
-    let is_store = || {
-        let names = match fs.list(dir) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            listed => listed.map_err(Error::io(dir))?,
-        };
-        let is_harmless = |name: &String| {
-            [LOCK_NAME, manifest::DRAFT_NAME, "lost+found"].contains(&name.as_str()) || name.starts_with('.')
-        };
-        let has = |wanted: &str| names.iter().any(|name| name == wanted);
-        // Other programs have a file of this name too, and their folders are to get no lock file.
-        if has(manifest::FILE_NAME) && (has(LOCK_NAME) || Manifest::is_ours(folder)?) {
-            Ok(true)
-        } else if has(LOCK_NAME) && names.iter().any(|name| is_data_file(name)) {
-            Err(Error::damaged(&folder.path(manifest::FILE_NAME), "it is missing"))
-        } else if !names.iter().all(is_harmless) {
-            Err(Error::NotAStore(dir.clone()))
-        } else if !create {
-            Err(Error::NoStore(dir.clone()))
-        } else {
-            Ok(false)
-        }
-    };
-    let was_store = is_store()?;
-    if !was_store {
-        fs.create_dir(dir).map_err(Error::io(dir))?;
-    }
-    let path = folder.path(LOCK_NAME);
-    let lock = fs.try_lock(&path).map_err(Error::io(&path))?.ok_or_else(|| Error::InUse(dir.clone()))?;
-    // Another process may have made the store between the first look and the lock.
-    if !was_store && !is_store()? {
-        // Any of the folder's ancestors may be new too. One that cannot be opened was not made here.
-        let absolute = std::path::absolute(dir).map_err(Error::io(dir))?;
-        for parent in absolute.ancestors().skip(1) {
-            match folder.sync_dir(parent) {
-                Err(Error::Io { cause, .. })
-                    if matches!(
-                        cause.kind(),
-                        ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::ReadOnlyFilesystem
-                    ) =>
-                {
-                    break;
-                }
-                synced => synced?,
-            }
-        }
-        Manifest::default().draft(folder, false)?;
-        Manifest::adopt_draft(folder)?;
-    }
-    Ok(lock)
-}
-
-/// The memtables that the manifest's logs hold, newest first; at least one.
-fn recover(folder: &Folder, manifest: &Manifest) -> Result<Vec<Arc<Recent>>> {
-    let mut recent = Vec::new();
-    let mut next_seq = manifest.sealed_seq + 1;
-    for info in &manifest.logs {
-        let path = folder.path(&log::file_name(info.file));
-        let contents = match folder.fs.map(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(Error::damaged(&path, "it is missing"));
-            }
-            mapped => log::read(&path, &mapped.map_err(Error::io(&path))?, info.file, info.closed_len)?,
-        };
-        // A log is synced before the next one, so if that was never synced either, both lost their tails.
-        if info.first_seq != next_seq {
-            if contents.was_synced || info.closed_len > 0 {
-                return Err(Error::damaged(&path, "the log before it ends too early"));
-            }
-            break;
-        }
-        let log = Log::resume(folder, info.file, &contents, info.closed_len)?;
-        let table = Memtable::replay(next_seq, contents.ops);
-        let table = table
-            .ok_or_else(|| Error::damaged(&path, "its records pass their checksums but make no sense"))?;
-        next_seq = table.next_seq();
-        recent.insert(0, Arc::new(Recent { table: RwLock::new(table), log: log.into() }));
-    }
-    if recent.is_empty() {
-        recent.push(Recent::new(Memtable::new(next_seq)));
-    }
-    Ok(recent)
-}
-
 /// Removes what a seal or a compaction was writing, or had just replaced, when the process ended.
 fn remove_leftovers(folder: &Folder, manifest: &Manifest) -> Result<()> {
     let needed = manifest.file_names();
-    let mut names = folder.fs.list(&folder.dir).map_err(Error::io(&folder.dir))?;
-    names.retain(|name| is_data_file(name) && !needed.contains(name));
+    let mut names = folder.names()?;
+    names.retain(|name| data_file_number(name).is_some() && !needed.contains(name));
     // A killed process may have renamed this manifest into place without making that durable.
     folder.sync_dir(&folder.dir)?;
     names.iter().for_each(|name| folder.discard(&folder.path(name)));

@@ -36,6 +36,7 @@ impl Engine {
         self.health.check_not_released()?;
         let mut next = current.clone();
         let result = edit(&mut next)?;
+        next.damaged_segments = self.layers().damaged_segments(&next);
         if next == *current && !self.health.is_manifest_in_doubt() {
             return Ok(result);
         }
@@ -62,8 +63,10 @@ impl Engine {
             let mut layers = self.layers.write();
             let mut recent = layers.recent.clone();
             recent.retain(|recent| sealed.is_none_or(|sealed| !Arc::ptr_eq(recent, sealed)));
+            let incidents = next.incidents.as_slice().into();
             let rules = layers.rules_under(&next);
-            let new = Arc::new(Layers { recent, partitions, catalog, rules, ..Layers::clone(&layers) });
+            let new =
+                Arc::new(Layers { recent, partitions, catalog, rules, incidents, ..Layers::clone(&layers) });
             std::mem::replace(&mut *layers, new)
         };
         old_files.extend(offered_files);
@@ -78,7 +81,7 @@ impl Engine {
     }
 }
 
-/// The manifest's segments, reusing those in `open`. With `tolerant`, a file that is missing or damaged
+/// The manifest's segments, reusing those in `open`. With `tolerant`, a file that is missing
 /// is an error only for the reads that need it.
 pub(super) fn open_segments(
     folder: &Folder,
@@ -87,31 +90,30 @@ pub(super) fn open_segments(
     tolerant: bool,
 ) -> Result<Partitions> {
     let open: HashMap<_, _> =
-        open.values().flatten().map(|segment| ((segment.info.file, segment.info.offset), segment)).collect();
+        open.values().flatten().map(|segment| (segment.info.place(), segment)).collect();
     let mut files = HashMap::new();
     let mut partitions = Partitions::new();
     for info in &manifest.segments {
-        let segment = match open.get(&(info.file, info.offset)) {
+        let segment = match open.get(&info.place()) {
             Some(&segment) => segment.clone(),
             None => {
                 if let Entry::Vacant(entry) = files.entry(info.file) {
-                    let path = folder.path(&segment::file_name(info.file));
-                    let mapped = folder.fs.map(&path).map_err(Error::io(&path));
-                    let bytes = match mapped
-                        .and_then(|bytes| check_header(&path, &bytes, segment::MAGIC).map(|()| bytes))
-                    {
-                        Err(Error::Damaged { detail, .. }) if tolerant => Err(detail),
-                        Err(Error::Io { cause, .. })
-                            if tolerant && cause.kind() == std::io::ErrorKind::NotFound =>
-                        {
-                            Err("it is missing".to_owned())
-                        }
-                        other => Ok(other?),
+                    let name = segment::file_name(info.file);
+                    let path = folder.path(&name);
+                    let bytes = if tolerant {
+                        folder.map_if_present(&name)?
+                    } else {
+                        Some(folder.fs.map(&path).map_err(Error::io(&path))?)
                     };
+                    // A damaged header hides nothing, since every other part has a checksum of its own.
+                    let header = check_header(&path, bytes.as_deref().unwrap_or_default(), segment::MAGIC);
+                    if let Err(newer @ Error::NewerFormat { .. }) = header {
+                        return Err(newer);
+                    }
                     entry.insert((Arc::new(path), bytes));
                 }
                 let (path, bytes) = &files[&info.file];
-                Arc::new(Segment::new(info.clone(), path.clone(), bytes))
+                Arc::new(Segment::new(info.clone(), path.clone(), bytes.clone()))
             }
         };
         partitions.entry((info.collection, info.partition)).or_default().push(segment);

@@ -16,6 +16,7 @@ impl Engine {
     pub fn add_rule(self: &Arc<Self>, make: impl FnOnce(&Writer) -> Result<Rule>) -> Result<(Cas, u64)> {
         let log = |writer: &mut Writer| {
             let rule = make(writer)?;
+            self.layers().check_no_gap_after(rule.collection, || 0)?;
             let json =
                 serde_json::to_vec(&rule).map_err(|error| Error::io(&self.folder.dir)(error.into()))?;
             let traits =

@@ -42,6 +42,8 @@ impl RecentCursor {
 enum Source {
     Recent(RecentCursor),
     Segment(SegmentCursor),
+    /// Keys and their metadata, with the one in hand last.
+    Listed(Vec<(Vec<u8>, Meta)>),
 }
 
 impl Cursor for Source {
@@ -50,6 +52,7 @@ impl Cursor for Source {
         match self {
             Self::Recent(cursor) => &cursor.key,
             Self::Segment(cursor) => cursor.key(),
+            Self::Listed(list) => list.last().map_or(&[], |(key, _)| key),
         }
     }
 
@@ -58,6 +61,7 @@ impl Cursor for Source {
         match self {
             Self::Recent(cursor) => Ok(cursor.advance()),
             Self::Segment(cursor) => cursor.advance(),
+            Self::Listed(list) => Ok(list.pop().is_some() && !list.is_empty()),
         }
     }
 }
@@ -72,6 +76,7 @@ pub(crate) struct Versions {
 
 impl View {
     pub fn versions(self, collection: CollectionId, range: KeyRange) -> Result<Versions> {
+        self.layers.check_no_gap_after(collection, || 0)?;
         let seq = self.seq;
         self.versions_from(
             collection,
@@ -90,6 +95,7 @@ impl View {
         since: u64,
         is_due: impl Fn(Expiries) -> bool,
     ) -> Result<Versions> {
+        self.layers.check_no_gap_after(collection, || since)?;
         let is_news =
             |rule: &Rule| rule.seq > since || is_due(Expiries { first: rule.expiry, last: rule.expiry });
         if self.layers.rules.iter().any(|rule| rule.collection == collection && is_news(rule)) {
@@ -104,6 +110,19 @@ impl View {
             }
         };
         self.versions_from(collection, range, runs, |info| info.last_seq > since || is_due(info.expiries))
+    }
+
+    /// Like `versions`, but leaves out the keys that damage hides, and holds the others in memory.
+    pub fn undamaged_versions(self, collection: CollectionId, range: KeyRange) -> Result<Versions> {
+        let mut list = Vec::new();
+        for key in self.surviving_keys(collection, &range).into_iter().rev() {
+            match self.item(collection, &key) {
+                Err(Error::Damaged { .. }) => {}
+                item => list.extend(item?.map(|item| (key, item.meta))),
+            }
+        }
+        let sources = if list.is_empty() { Vec::new() } else { vec![Source::Listed(list)] };
+        Ok(Versions { view: self, collection, range, merge: Merge::new(sources) })
     }
 
     fn versions_from(
@@ -134,7 +153,10 @@ impl View {
             partitions.get(&(collection, UNDATED)).into_iter().chain(dated.map(|(_, segments)| segments))
         {
             for segment in segments.iter().rev().filter(|segment| is_wanted(&segment.info)) {
-                let cursor = SegmentCursor::from(segment, range.start())?;
+                let cursor = match SegmentCursor::from(segment, range.start()) {
+                    Err(_) if segment.is_damaged_only_past(range.start_key(), &range) => None,
+                    cursor => cursor?,
+                };
                 sources.extend(cursor.filter(|cursor| range.reaches(cursor.key())).map(Source::Segment));
             }
         }
@@ -146,11 +168,28 @@ impl Versions {
     /// Moves to the next key. After false or an error, there are no more.
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
-        let more = self.merge.advance().map(|more| more && self.range.reaches(self.merge.key()));
+        let more = self
+            .merge
+            .advance()
+            .or_else(|error| self.pass_damage(error))
+            .map(|more| more && self.range.reaches(self.merge.key()));
         if !matches!(more, Ok(true)) {
             self.merge = Merge::new(Vec::new());
         }
         more
+    }
+
+    /// A cursor reads one key ahead, which may take it into a damaged page that the range does not need.
+    #[cold]
+    fn pass_damage(&mut self, error: Error) -> Result<bool> {
+        match self.merge.current.pop().map(|failed| &self.merge.cursors[failed]) {
+            Some(Source::Segment(cursor))
+                if cursor.segment().is_damaged_only_past(cursor.key(), &self.range) =>
+            {
+                self.merge.advance().or_else(|error| self.pass_damage(error))
+            }
+            _ => Err(error),
+        }
     }
 
     #[inline]
@@ -168,6 +207,7 @@ impl Versions {
         let mut meta = match self.merge.newest() {
             Source::Recent(cursor) => cursor.meta.clone(),
             Source::Segment(cursor) => cursor.head()?.meta,
+            Source::Listed(list) => list[list.len() - 1].1.clone(),
         };
         if !self.view.layers.rules.is_empty() {
             self.apply_rules(&mut meta);

@@ -98,7 +98,7 @@ fn write_segments(layers: &Layers, table: &Memtable, output: &mut Output<'_>) ->
                 }
             }
         }
-        segments.extend(writer.finish()?.map(|info| SegmentInfo { rules_seq, ..info }));
+        segments.extend(writer.finish(&layers.catalog, &[])?.map(|info| SegmentInfo { rules_seq, ..info }));
     }
     Ok(segments)
 }

@@ -3,13 +3,14 @@
 use parking_lot::RwLockWriteGuard;
 
 use super::commit::Writing;
+use super::intact::{Stored, newest_intact};
 use super::layers::{Layers, Lookup};
 use crate::catalog::{Catalog, CollectionId};
 use crate::delta::Delta;
-use crate::item::{CAS_COUNTER_BITS, Splice, Traits};
+use crate::item::{CAS_COUNTER_BITS, Content, Splice, Traits};
 use crate::memtable::{Change, Memtable, Payload, Savepoint, Tip};
 use crate::row::Row;
-use crate::{Cas, Error, Item, Meta, Result};
+use crate::{Cas, Error, Item, Meta, Removal, Result, Xattrs};
 
 /// The most that one atomic write may add to the log.
 const MAX_BATCH_BYTES: usize = 1 << 30;
@@ -70,6 +71,42 @@ impl<'a> Writer<'a> {
     /// The newest version, whether it is live, expired or a tombstone.
     pub fn item(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Item>> {
         self.layers.item(Lookup { collection, key, seq: u64::MAX, active: Some(&self.table) })
+    }
+
+    /// What a write that needs nothing of the old version must give as `previous`, even if damage hides
+    /// that; and whether it is the newest version.
+    pub fn replaced(&self, collection: CollectionId, key: &[u8]) -> Result<(Option<Meta>, bool)> {
+        match self.meta(collection, key) {
+            Err(Error::Damaged { .. }) => {
+                let versions = self.surviving_versions(collection, key)?;
+                Ok((versions.into_iter().flatten().next().map(|(head, _)| head.meta), false))
+            }
+            newest => Ok((newest?, true)),
+        }
+    }
+
+    /// For a key that cannot be read: writes its newest intact version anew, and returns that.
+    #[cold]
+    pub fn uncover(&mut self, collection: CollectionId, key: &[u8]) -> Result<Option<Item>> {
+        let (previous, is_newest) = self.replaced(collection, key)?;
+        match newest_intact(&self.surviving_versions(collection, key)?, &self.layers.rules) {
+            Some((mut meta, value)) => {
+                self.layers.rules.apply(collection, key, u64::MAX, &mut meta);
+                self.put(collection, key, previous.as_ref(), meta.expiry, &meta.traits, &value)?
+            }
+            None if previous.is_none() && !is_newest => return Ok(None),
+            // Only changes to a lost value are left. It is an eviction, so that copies elsewhere stay.
+            None => {
+                let content = Content::Tombstone(Removal::Eviction);
+                let traits = Traits { content, flags: 0, xattrs: Xattrs::default(), array_end: None };
+                self.put(collection, key, previous.as_ref(), 0, &traits, &[])?
+            }
+        };
+        self.item(collection, key)
+    }
+
+    fn surviving_versions(&self, collection: CollectionId, key: &[u8]) -> Result<Vec<Stored>> {
+        self.layers.surviving_versions(Lookup { collection, key, seq: u64::MAX, active: Some(&self.table) })
     }
 
     /// The CAS and the sequence number that the next change will get.

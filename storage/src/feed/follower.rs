@@ -35,11 +35,13 @@ impl Collection {
 }
 
 impl Follower {
-    /// The last cursor saved, if any.
+    /// The last cursor saved, if any. If damage hides it, the follower starts again from the beginning.
     pub fn checkpoint(&self) -> Result<Option<Cursor>> {
         let store = self.collection.store();
-        let item =
-            store.engine().view().item(CHECKPOINTS, &self.key)?.filter(|item| item.meta.removal().is_none());
+        let item = match store.engine().view().item(CHECKPOINTS, &self.key) {
+            Err(Error::Damaged { .. }) => return Ok(Some(Cursor::default())),
+            item => item?.filter(|item| item.meta.removal().is_none()),
+        };
         item.map(|item| parse(&item.value)).transpose()
     }
 
@@ -64,7 +66,7 @@ impl Follower {
         let content = if cursor.is_some() { Content::Json } else { Content::Tombstone(Removal::Delete) };
         let value = cursor.and_then(|cursor| serde_json::to_vec(cursor).ok()).unwrap_or_default();
         let traits = Traits { content, flags: 0, xattrs: Xattrs::default(), array_end: None };
-        let previous = writer.meta(CHECKPOINTS, &self.key)?;
+        let (previous, _) = writer.replaced(CHECKPOINTS, &self.key)?;
         writer.put(CHECKPOINTS, &self.key, previous.as_ref(), 0, &traits, &value).map(drop)
     }
 }
@@ -82,6 +84,14 @@ pub(crate) struct Horizon {
 
 impl Horizon {
     pub fn of(view: &View, collection: CollectionId) -> Result<Self> {
+        match Self::read(view, collection) {
+            // A follower whose checkpoint is hidden may need any of them.
+            Err(Error::Damaged { .. }) => Ok(Self { followers: Point::default(), second: 0 }),
+            horizon => horizon,
+        }
+    }
+
+    fn read(view: &View, collection: CollectionId) -> Result<Self> {
         let mut followers = Point { seq: u64::MAX, second: u32::MAX };
         for item in
             Items::new(view.clone().versions(CHECKPOINTS, KeyRange::prefix(collection.0.to_be_bytes()))?)

@@ -69,8 +69,13 @@ impl Slot<'_> {
         options: WriteOptions,
         content: impl FnOnce(&[u8]) -> Content,
     ) -> Result<Mutation> {
-        let newest = self.newest(writer)?;
-        let live = newest.as_ref().filter(|meta| meta.is_live(writer.now()));
+        let is_blind =
+            semantics == StoreSemantics::Upsert && options.cas.is_none() && !options.preserve_expiry;
+        let (newest, is_known) = match self.newest(writer) {
+            Err(Error::Damaged { .. }) if is_blind => (writer.replaced(self.id, self.key)?.0, false),
+            newest => (newest?, true),
+        };
+        let live = newest.as_ref().filter(|meta| is_known && meta.is_live(writer.now()));
         self.admit(writer, live, semantics, options.cas)?;
         let xattrs = live.map(|meta| meta.xattrs().clone()).unwrap_or_default();
         check_size(value.len(), &xattrs)?;

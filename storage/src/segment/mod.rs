@@ -10,10 +10,12 @@ mod column;
 mod cursor;
 mod frame;
 mod ints;
+mod label;
 mod output;
 mod page_reader;
 mod page_writer;
 mod reader;
+mod salvage;
 mod schema;
 mod texts;
 mod writer;
@@ -23,8 +25,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use bloom::KeyHash;
 pub(crate) use cache::PageCache;
 pub(crate) use cursor::SegmentCursor;
+pub(crate) use label::Label;
 pub(crate) use output::{MAGIC, Output, file_name};
 pub(crate) use reader::Segment;
+pub(crate) use salvage::Salvager;
 pub(crate) use writer::SegmentWriter;
 
 use crate::catalog::CollectionId;
@@ -48,6 +52,15 @@ pub(crate) struct SegmentInfo {
     /// How many of its versions are neither tombstones nor have an expiry, and when the others are removed.
     pub lasting: u64,
     pub removals: Expiries,
+    /// The first and last sequence numbers of the sealed changes that it stands for, which give its order.
+    pub span: (u64, u64),
+}
+
+impl SegmentInfo {
+    /// What no other segment of the store ever has.
+    pub fn place(&self) -> (u64, u64) {
+        (self.file, self.offset)
+    }
 }
 
 /// The columns that hold a page's metadata, in their stored order.

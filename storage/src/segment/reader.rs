@@ -1,24 +1,30 @@
 //! An open segment: finds a key's page, and checks each part the first time that it is used.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
+use super::salvage::Survey;
 use super::schema::Schema;
 use super::{INDEX_ENTRY_LEN, INDEX_NUMBER_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
 use crate::codec::{HEADER_LEN, Reader, word_at};
-use crate::{Error, Result};
+use crate::damage::MISSING;
+use crate::{Error, KeyRange, Result};
 
 pub(crate) struct Segment {
     pub info: SegmentInfo,
     path: Arc<PathBuf>,
     /// Its part of the file, or why that is not to be had.
-    bytes: Result<Bytes, String>,
-    file_len: u64,
+    bytes: Result<Bytes, &'static str>,
+    /// As much of the whole file as there is.
+    pub file: Bytes,
     footer: OnceLock<Option<Footer>>,
+    known_damage: Mutex<Option<String>>,
+    survey: OnceLock<Box<Survey>>,
 }
 
 pub(super) struct Footer {
@@ -39,20 +45,57 @@ pub(super) struct Opened<'a> {
 }
 
 impl Segment {
-    /// `file` is the whole of the file that `info` names, or why it cannot be read.
-    pub fn new(info: SegmentInfo, path: Arc<PathBuf>, file: &Result<Bytes, String>) -> Self {
-        let bytes = file.as_ref().map_err(String::clone).and_then(|file| {
+    /// `file` is the whole of the file that `info` names, unless it is missing.
+    pub fn new(info: SegmentInfo, path: Arc<PathBuf>, file: Option<Bytes>) -> Self {
+        let bytes = file.as_ref().ok_or(MISSING).and_then(|file| {
             let end = info.offset.checked_add(info.len).filter(|&end| end <= file.len() as u64);
             let end = end.ok_or("it is shorter than the manifest says")?;
             Ok(file.slice(info.offset as usize..end as usize))
         });
-        let file_len = file.as_ref().map_or(0, |file| file.len() as u64);
-        Self { info, path, bytes, file_len, footer: OnceLock::new() }
+        let (file, known_damage) =
+            (file.unwrap_or_default(), Mutex::new(bytes.as_ref().err().map(|&why| why.into())));
+        Self { info, path, bytes, file, footer: OnceLock::new(), known_damage, survey: OnceLock::new() }
+    }
+
+    /// Whether all of its bytes are there, right or wrong.
+    pub fn is_whole(&self) -> bool {
+        self.bytes.is_ok()
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The first damage that has been met in it.
+    pub fn known_damage(&self) -> Option<String> {
+        self.known_damage.lock().clone()
+    }
+
+    pub fn set_known_damage(&self, problem: Option<String>) {
+        *self.known_damage.lock() = problem;
+    }
+
+    /// Verifies every checksum, the first time that it is called.
+    pub fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| Box::new(Survey::of(self)))
+    }
+
+    /// Whether the page for `key` is intact, and the next is damaged but lies wholly past `range`.
+    #[cold]
+    pub fn is_damaged_only_past(&self, key: &[u8], range: &KeyRange) -> bool {
+        self.open().is_ok_and(|opened| {
+            let page = opened.page_for(key);
+            let separator = opened.bytes[opened.footer.separators_start..].get(opened.span(1, page));
+            page + 1 < opened.pages()
+                && separator.is_some_and(|separator| !range.reaches(separator))
+                && opened.page(page).is_ok()
+                && opened.page(page + 1).is_err()
+        })
     }
 
     /// Whether its file holds nothing else, live or dead.
     pub fn has_own_file(&self) -> bool {
-        self.file_len == self.info.len + HEADER_LEN as u64
+        self.file.len() as u64 == self.info.len + HEADER_LEN as u64
     }
 
     /// False only if the segment certainly has no version of the key.
@@ -62,14 +105,17 @@ impl Segment {
         Ok(hash.may_be_in(&opened.bytes[opened.footer.bloom.clone()]))
     }
 
+    /// Notes damage, and gives the error that names it.
     #[cold]
     pub fn damage(&self, detail: impl Into<String>) -> Error {
+        let detail = detail.into();
+        self.known_damage.lock().get_or_insert_with(|| detail.clone());
         Error::damaged(&self.path, detail)
     }
 
     #[inline]
     pub(super) fn open(&self) -> Result<Opened<'_>> {
-        let bytes = self.bytes.as_ref().map_err(|detail| self.damage(detail))?;
+        let bytes = self.bytes.as_ref().map_err(|&detail| self.damage(detail))?;
         let footer = self.footer.get_or_init(|| Footer::read(bytes)).as_ref();
         Ok(Opened {
             segment: self,
@@ -98,7 +144,16 @@ impl Footer {
     }
 }
 
-impl Opened<'_> {
+impl<'a> Opened<'a> {
+    /// Where the pages end, and the label starts.
+    pub fn pages_len(self) -> usize {
+        self.span(0, self.pages() - 1).end
+    }
+
+    pub fn stored_schema(self) -> &'a [u8] {
+        &self.bytes[self.footer.bloom.end..self.bytes.len() - TRAILER_LEN]
+    }
+
     pub fn pages(self) -> usize {
         self.footer.visits.len()
     }

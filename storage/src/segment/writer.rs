@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::bloom::BloomWriter;
 use super::page_writer::PageWriter;
 use super::schema::Schema;
-use super::{Output, SegmentInfo, array_split};
-use crate::catalog::CollectionId;
+use super::{Label, Output, Segment, SegmentInfo, array_split};
+use crate::catalog::{Catalog, CollectionId};
 use crate::codec::{common_prefix_len, same_bytes};
 use crate::item::{Content, Traits};
 use crate::partition::Partition;
@@ -51,6 +51,7 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
             rules_seq: 0,
             lasting: 0,
             removals: Default::default(),
+            span: (u64::MAX, 0),
         };
         Ok(Self {
             output,
@@ -87,6 +88,7 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
         self.bloom.add(key);
         self.info.entries += 1;
         self.info.last_seq = self.info.last_seq.max(head.meta.seq);
+        self.info.span = (self.info.span.0.min(head.meta.seq), self.info.last_seq);
         self.info.tombstones += u64::from(head.meta.removal().is_some());
         self.info.expiries.add(head.meta.expiry);
         match head.meta.removed_at() {
@@ -135,17 +137,31 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
         self.output.write_if_full()
     }
 
-    /// Writes what follows the pages. A segment that was given nothing is not written.
-    pub fn finish(mut self) -> Result<Option<SegmentInfo>> {
+    /// Writes what follows the pages. A segment that was given nothing is not written. `inputs` are
+    /// the segments that it replaces.
+    pub fn finish(mut self, catalog: &Catalog, inputs: &[Arc<Segment>]) -> Result<Option<SegmentInfo>> {
         if self.page.is_empty() {
             return Ok(None);
         }
         self.end_page(&[])?;
-        let pages_len = (self.output.position() - self.info.offset) as usize;
         let bloom = self.bloom.finish(self.info.entries as usize);
         let schema = self.schema.encode().map_err(|cause| self.output.error(cause))?;
+        if let Some((first, last)) = inputs.first().zip(inputs.last()) {
+            self.info.span = (first.info.span.0, last.info.span.1);
+        }
+        let collection = catalog.collection(self.info.collection).ok().cloned();
+        let label = Label {
+            info: self.info.clone(),
+            collection,
+            schema: &schema,
+            at: self.output.position() as usize,
+        };
+        let footer_len =
+            self.index.len() + self.separators.len() + bloom.len() + schema.len() + super::TRAILER_LEN;
+        self.output.buffer.extend_from_slice(&label.encode(footer_len));
+        let index_start = (self.output.position() - self.info.offset) as usize;
         let pages = self.index.len() / super::INDEX_ENTRY_LEN;
-        let lens = [pages_len, pages, self.separators.len(), bloom.len(), schema.len()];
+        let lens = [index_start, pages, self.separators.len(), bloom.len(), schema.len()];
         let lens = lens.map(|len| (len as u64).to_le_bytes());
         let mut checksum = crc32fast::Hasher::new();
         for part in [&self.index, &self.separators, &bloom, &schema, lens.as_flattened()] {
