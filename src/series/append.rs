@@ -6,8 +6,8 @@
 use jiff::Timestamp;
 use settee_storage::limits::MAX_VALUE_BYTES;
 use settee_storage::{
-    ArrayDocument, ArrayTail, Cas, Collection, Element, Error, Expiry, MutateOptions, MutateSpec, Result,
-    Rows, StoreSemantics, Transaction,
+    Appending, ArrayDocument, ArrayTail, Cas, Collection, Element, Error, Expiry, MutateOptions, MutateSpec,
+    Result, Rows, StoreSemantics, Transaction,
 };
 
 use super::device_map::{DeviceMap, Name};
@@ -18,7 +18,7 @@ use super::{Appended, JSON_FLAGS, Prepared, READINGS};
 /// A bucket is full this far short of the item limit, which leaves room for its `next` field.
 const MAX_BUCKET_BYTES: usize = MAX_VALUE_BYTES - 2048;
 /// With this many devices remembered, all are forgotten. A memtable seldom has more buckets.
-const MAX_OPEN_BUCKETS: usize = 200_000;
+const MAX_OPEN_BUCKETS: usize = 220_000;
 
 pub(super) struct Appender {
     kind: ArrayDocument,
@@ -31,11 +31,25 @@ pub(super) struct Appender {
     hour: (i64, Hour),
 }
 
-/// A bucket of one part, in which no reading is later than `latest`.
+/// The item that a bucket's new readings go to: the bucket itself, or the last that it continues in.
+#[derive(Clone, Copy)]
+struct LastPart {
+    part: u32,
+    tail: ArrayTail,
+}
+
+/// A bucket in which no reading is later than `latest`. It is never among the known buckets as well.
 #[derive(Clone, Copy)]
 struct Open {
     latest: Time,
-    tail: ArrayTail,
+    last: LastPart,
+}
+
+impl Open {
+    #[inline]
+    fn is_followed_by(&self, time: Time) -> bool {
+        time > self.latest && time.hour() == self.latest.hour()
+    }
 }
 
 impl Default for Appender {
@@ -70,11 +84,11 @@ impl Appender {
         readings: &Collection,
         batch: &Prepared,
     ) -> Result<Appended, (String, Error)> {
-        self.known.start_batch();
+        self.known.start_batch(transaction.moment());
         let mut stored = 0;
         for (index, (device, time)) in batch.labels().enumerate() {
             let element = Element { rows: batch.rows(), index };
-            let is_new = match self.append_to_open(transaction, device, time, element) {
+            let is_new = match self.append_quickly(transaction, device, time, element) {
                 Ok(false) => {
                     let bucket = self.bucket(device, time);
                     self.store(transaction, Arrival { readings, device, bucket, time, element })
@@ -84,34 +98,31 @@ impl Appender {
             match is_new {
                 Ok(is_new) => stored += u64::from(is_new),
                 Err(error) => {
-                    self.known = KnownBuckets::default();
                     return Err((String::from_utf8_lossy(&self.bucket(device, time).to_vec()).into(), error));
                 }
             }
         }
+        self.known.end_batch(transaction.moment());
         Ok(Appended { readings: stored, duplicates: batch.len() as u64 - stored })
     }
 
-    /// The quick way. Returns false if the reading has to take the other.
+    /// What nearly every reading does. Returns false if this one cannot.
     #[inline]
-    fn append_to_open(
+    fn append_quickly(
         &mut self,
         transaction: &mut Transaction<'_, '_>,
         device: Name<'_>,
         time: Time,
         element: Element<'_>,
     ) -> Result<bool> {
-        let Some(open) = self.open.get_mut(device).filter(|open| open.latest.hour() == time.hour()) else {
+        let Some(open) = self.open.get_mut(device).filter(|open| open.is_followed_by(time)) else {
             return Ok(false);
         };
-        if time > open.latest
-            && let Some(tail) = transaction.append_at(open.tail, element, MAX_BUCKET_BYTES)?
-        {
-            *open = Open { latest: time, tail };
-            return Ok(true);
-        }
-        self.open.remove(device);
-        Ok(false)
+        let Some(tail) = transaction.append_at(open.last.tail, element, MAX_BUCKET_BYTES)? else {
+            return Ok(false);
+        };
+        (open.latest, open.last.tail) = (time, tail);
+        Ok(true)
     }
 
     fn bucket<'a>(&mut self, device: Name<'a>, time: Time) -> BucketKey<'a> {
@@ -124,6 +135,16 @@ impl Appender {
     /// Returns false for a repeat.
     #[inline(never)]
     fn store(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
+        let Arrival { device, time, .. } = arrival;
+        if let Some(open) = self.open.get_mut(device).filter(|open| open.latest.hour() == time.hour()) {
+            if time > open.latest
+                && let Some(last) = append_to_last(transaction, arrival, &self.kind, open.last)?
+            {
+                *open = Open { latest: time, last };
+                return Ok(true);
+            }
+            self.open.remove(device);
+        }
         arrival.bucket.write(&mut self.key);
         if !self.known.contains(&self.key) && self.create(transaction, arrival)? {
             return Ok(true);
@@ -132,7 +153,6 @@ impl Appender {
     }
 
     /// Returns false if the bucket exists.
-    #[inline(never)]
     fn create(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
         write_envelope(arrival, &mut self.envelope);
         self.envelopes.clear();
@@ -142,11 +162,11 @@ impl Appender {
         let envelope = Element { rows: &self.envelopes, index: 0 };
         let tail =
             transaction.insert_array(arrival.readings, &self.key, &self.kind, envelope, arrival.element)?;
-        Ok(tail.map(|tail| self.keep_open(arrival, tail)).is_some())
+        Ok(tail.map(|tail| self.keep_open(arrival, LastPart { part: 1, tail })).is_some())
     }
 
-    fn keep_open(&mut self, arrival: Arrival<'_>, tail: ArrayTail) {
-        let open = Open { latest: arrival.time, tail };
+    fn keep_open(&mut self, arrival: Arrival<'_>, last: LastPart) {
+        let open = Open { latest: arrival.time, last };
         if let Some(old) = self.open.get_mut(arrival.device) {
             *old = open;
             return;
@@ -157,7 +177,6 @@ impl Appender {
         self.open.insert(arrival.device, open);
     }
 
-    #[inline(never)]
     fn store_unless_repeat(
         &mut self,
         transaction: &mut Transaction<'_, '_>,
@@ -165,7 +184,7 @@ impl Appender {
     ) -> Result<bool> {
         let Arrival { readings, bucket, time, element, .. } = arrival;
         let (known, loaded) = self.known.get(transaction, readings, (&self.key, bucket), time)?;
-        let Some(last_part) = known.parts.len().checked_sub(1) else {
+        let Some(&tail) = known.parts.last() else {
             self.known.forget(&self.key);
             return self.create(transaction, arrival);
         };
@@ -174,31 +193,21 @@ impl Appender {
         }
         let is_latest = time > known.latest;
         known.latest = known.latest.max(time);
-        if let Some(tail) = known
-            .tail
-            .map(|tail| transaction.append_at(tail, element, MAX_BUCKET_BYTES))
-            .transpose()?
-            .flatten()
-        {
-            (known.parts[last_part], known.tail) = (tail.cas(), Some(tail));
-            return Ok(true);
+        let before = LastPart { part: known.parts.len() as u32, tail };
+        let last = append_to_last(transaction, arrival, &self.kind, before)?.ok_or(Error::CasMismatch)?;
+        if last.part > before.part {
+            let full =
+                transaction.meta(readings, &bucket.part(before.part).to_vec())?.ok_or(Error::NotFound)?;
+            known.parts.pop();
+            known.parts.extend([ArrayTail::of(full.cas), last.tail]);
+        } else if let Some(tail) = known.parts.last_mut() {
+            *tail = last.tail;
         }
-        let last = bucket.part(last_part as u32 + 1);
-        let last_key = last.to_vec();
-        let Some(cas) = append_if_room(transaction, arrival, &last_key)? else {
-            let [full, next] = continue_bucket(transaction, arrival, last)?;
-            (known.parts[last_part], known.tail) = (full, None);
-            known.parts.push(next);
-            return Ok(true);
-        };
-        (known.parts[last_part], known.tail) =
-            (cas, transaction.array_tail(readings, &last_key, &self.kind)?);
-        // Mostly the bucket is here only because it was sealed, and can go back to the quick way. But
-        // two hours that took turns at that, as a backlog and live readings do, would be read again each time.
-        let is_free = self.open.get_mut(arrival.device).is_none();
-        if let Some(tail) = known.tail.filter(|_| loaded && last_part == 0 && is_latest && is_free) {
+        // Mostly the bucket is here only because this appender is new, and can go the quick way. But two hours
+        // that took turns at that, as a backlog and live readings do, would be read again each time.
+        if loaded && is_latest && self.open.get_mut(arrival.device).is_none() {
             self.known.forget(&self.key);
-            self.keep_open(arrival, tail);
+            self.keep_open(arrival, last);
         }
         Ok(true)
     }
@@ -215,40 +224,53 @@ fn write_envelope(arrival: Arrival<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(br#"","readings":[]}"#);
 }
 
-fn keeping_expiry() -> MutateOptions {
-    MutateOptions { preserve_expiry: true, ..MutateOptions::default() }
-}
-
-/// Appends to one part of a bucket, and returns its new CAS, unless it is full.
-fn append_if_room(
+/// Appends to a bucket's last part, or starts the next if that is full. `None` if the part has changed.
+fn append_to_last(
     transaction: &mut Transaction<'_, '_>,
     arrival: Arrival<'_>,
-    key: &[u8],
-) -> Result<Option<Cas>> {
-    let Arrival { readings, element, .. } = arrival;
-    let meta = transaction.meta(readings, key)?.ok_or(Error::NotFound)?;
-    if meta.size as usize + meta.xattrs().user_size() + 1 + element.json().len() > MAX_BUCKET_BYTES {
-        return Ok(None);
-    }
-    let append = MutateSpec::array_append(READINGS, element.json()).create_parents();
-    Ok(Some(transaction.mutate_in(readings, key, &[append], keeping_expiry())?.cas))
+    kind: &ArrayDocument,
+    LastPart { part, tail }: LastPart,
+) -> Result<Option<LastPart>> {
+    let last = arrival.bucket.part(part);
+    Ok(
+        match transaction.append_to(
+            arrival.readings,
+            &last.to_vec(),
+            (kind, tail),
+            arrival.element,
+            MAX_BUCKET_BYTES,
+        )? {
+            Appending::Done(tail) => Some(LastPart { part, tail }),
+            Appending::Full => continue_bucket(transaction, arrival, last)?
+                .map(|cas| LastPart { part: part + 1, tail: ArrayTail::of(cas) }),
+            Appending::Changed => None,
+        },
+    )
 }
 
-/// Starts the part after `full` with the reading, and returns the CAS of both. They expire together.
+/// Starts the part after `full` with the reading, unless there is one. The two expire together.
 fn continue_bucket(
     transaction: &mut Transaction<'_, '_>,
     arrival: Arrival<'_>,
     full: BucketKey<'_>,
-) -> Result<[Cas; 2]> {
+) -> Result<Option<Cas>> {
     let (readings, full_key, next_key) = (arrival.readings, full.to_vec(), full.part(full.part + 1).to_vec());
     let meta = transaction.meta(readings, &full_key)?.ok_or(Error::NotFound)?;
     let link =
         MutateSpec::upsert("next", serde_json::Value::from(String::from_utf8_lossy(&next_key)).to_string());
-    let full_cas = match transaction.mutate_in(readings, &full_key, &[link], keeping_expiry()) {
+    match transaction.mutate_in(
+        readings,
+        &full_key,
+        &[link],
+        MutateOptions { preserve_expiry: true, ..MutateOptions::default() },
+    ) {
         // Someone else filled it to the brim. Parts are found by their keys, so the link can be spared.
-        Err(Error::ValueTooLarge { .. }) => meta.cas,
-        linked => linked?.cas,
-    };
+        Ok(_) | Err(Error::ValueTooLarge { .. }) => {}
+        Err(error) => return Err(error),
+    }
+    if transaction.meta(readings, &next_key)?.is_some() {
+        return Ok(None);
+    }
     let mut envelope = Vec::new();
     write_envelope(arrival, &mut envelope);
     let specs = [MutateSpec::set_body(envelope), MutateSpec::array_append(READINGS, arrival.element.json())];
@@ -258,5 +280,5 @@ fn continue_bucket(
         flags: Some(JSON_FLAGS),
         ..MutateOptions::default()
     };
-    Ok([full_cas, transaction.mutate_in(readings, &next_key, &specs, options)?.cas])
+    Ok(Some(transaction.mutate_in(readings, &next_key, &specs, options)?.cas))
 }

@@ -2,11 +2,15 @@
 //!
 //! It catches up only when someone uses `devices`, so an append pays nothing for it.
 
+use std::ops::Range;
+
 use jiff::{SignedDuration, Timestamp};
 use settee_storage::{
     Bytes, Collection, CollectionId, Commit, Cursor, Error, Follower, MutateOptions, MutateSpec, Result,
     Snapshot, Store, StoreSemantics, Transaction,
 };
+
+use settee_storage::subdoc::members;
 
 use super::key::{self, BucketKey, DEVICE_PREFIX, Hour};
 use super::{DEVICES, JSON_FLAGS, READINGS, bucket};
@@ -185,19 +189,29 @@ impl CatchUp<'_> {
             Err(Error::NotFound | Error::KeyLength { .. }) => Ok(None),
             found => found.map(Some),
         };
-        let mut newest: Option<(Timestamp, _, _)> = None;
+        let mut newest: Option<(Timestamp, Bytes)> = None;
         for item in bucket::parts(bucket, get) {
             let item = item?;
-            for at in bucket::readings(&item).unwrap_or_default() {
-                let time = bucket::time_of(&item.value()[at.clone()]).filter(|&time| time <= limit);
-                if let Some(time) =
-                    time.filter(|&time| newest.as_ref().is_none_or(|(best, ..)| time >= *best))
-                {
-                    newest = Some((time, item.clone(), at));
+            let timed = |at: Range<usize>| {
+                Some((bucket::time_of(&item.value()[at.clone()]).filter(|&time| time <= limit)?, at))
+            };
+            let found = match item.timeline(READINGS) {
+                Some(timeline) => {
+                    (0..timeline.count()).rev().find_map(|index| timed(timeline.element(index)))
                 }
+                None => bucket::readings(&item)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(timed)
+                    .max_by_key(|(time, _)| *time),
+            };
+            if let Some((time, at)) =
+                found.filter(|(time, _)| newest.as_ref().is_none_or(|(best, _)| time >= best))
+            {
+                newest = Some((time, Bytes::copy_from_slice(&item.value()[at])));
             }
         }
-        Ok(newest.map(|(time, item, at)| (time, Bytes::copy_from_slice(&item.value()[at]))))
+        Ok(newest)
     }
 
     fn update(
@@ -216,20 +230,39 @@ impl CatchUp<'_> {
             return Ok(());
         }
         let serial = serde_json::Value::from(String::from_utf8_lossy(device)).to_string();
-        let field = |name| bucket::field(reading, name).map(|at| (name, &reading[at]));
-        let converted = format!("\"{time}\"");
-        let own_spelling = field("ts").map(|(_, ts)| ts).filter(|ts| ts.ends_with(b"Z\""));
-        let fields =
-            [("serial", serial.as_bytes()), ("lastSeen", own_spelling.unwrap_or(converted.as_bytes()))];
-        let old = stored.as_deref().unwrap_or_default();
-        let specs: Vec<_> = fields
-            .into_iter()
-            .chain(COPIED_FIELDS.into_iter().filter_map(field))
-            .filter(|(name, value)| {
-                bucket::field(old, name).is_none_or(|at| *name != "serial" && old[at] != **value)
-            })
-            .map(|(name, value)| MutateSpec::upsert(name, value))
-            .collect();
+        let mut found = [None; COPIED_FIELDS.len()];
+        let mut own_spelling = None;
+        for (name, at) in members(reading) {
+            match COPIED_FIELDS.iter().position(|field| field.as_bytes() == name) {
+                Some(index) => _ = found[index].get_or_insert(&reading[at]),
+                None if name == b"ts" => _ = own_spelling.get_or_insert(&reading[at]),
+                None => {}
+            }
+        }
+        let last_seen = own_spelling
+            .filter(|ts| ts.ends_with(b"Z\""))
+            .map_or_else(|| format!("\"{time}\"").into_bytes(), Vec::from);
+        let copied = COPIED_FIELDS.into_iter().zip(found).filter_map(|(name, value)| Some((name, value?)));
+        let fields = [("serial", serial.as_bytes()), ("lastSeen", &last_seen)].into_iter().chain(copied);
+        let specs: Vec<_> = match &stored {
+            Some(old) => fields
+                .filter(|(name, value)| {
+                    bucket::field(old, name).is_none_or(|at| *name != "serial" && old[at] != **value)
+                })
+                .map(|(name, value)| MutateSpec::upsert(name, value))
+                .collect(),
+            None => {
+                let mut body = Vec::with_capacity(256);
+                for (name, value) in fields {
+                    let start = if body.is_empty() { b"{\"" } else { b",\"" };
+                    [start, name.as_bytes(), b"\":", value]
+                        .iter()
+                        .for_each(|part| body.extend_from_slice(part));
+                }
+                body.push(b'}');
+                vec![MutateSpec::set_body(body)]
+            }
+        };
         if specs.is_empty() {
             return Ok(());
         }

@@ -1,7 +1,10 @@
 //! Remembers what is in the buckets that get late or repeated readings, so that each is read only once.
 
-use foldhash::{HashMap, HashSet};
-use settee_storage::{ArrayTail, Cas, Collection, Result, Transaction};
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+use hashbrown::hash_map::EntryRef;
+use settee_storage::{ArrayTail, Collection, Moment, Result, Transaction};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::bucket;
@@ -20,14 +23,13 @@ pub(super) fn fingerprint(reading: &[u8]) -> u128 {
 }
 
 pub(super) struct Known {
-    /// The CAS of the bucket and of each item that it continues in.
-    pub parts: Vec<Cas>,
+    /// The version of the bucket and of each item that it continues in.
+    pub parts: Vec<ArrayTail>,
     /// No reading in them is later than this.
     pub latest: Time,
     /// Left out for a bucket of several parts, until a reading comes that is not the latest.
     pub fingerprints: Option<HashSet<u128>>,
-    pub tail: Option<ArrayTail>,
-    /// The batch in which all of `parts` were last found unchanged.
+    /// The last run in which `parts` were found unchanged.
     checked_in: u64,
     used: bool,
 }
@@ -43,13 +45,12 @@ impl Known {
             parts: Vec::new(),
             latest: Time::MIN,
             fingerprints: Some(HashSet::default()),
-            tail: None,
             checked_in: 0,
             used: true,
         };
         for item in bucket::parts(bucket, |key| transaction.get_intact(readings, key)) {
             let item = item?;
-            known.parts.push(item.meta().cas);
+            known.parts.push(ArrayTail::of(item.meta().cas));
             let texts = bucket::readings(&item).unwrap_or_default().into_iter().map(|at| &item.value()[at]);
             let earlier = item.timeline(super::READINGS).map_or(0, |timeline| timeline.count() - 1);
             let times = texts.clone().skip(earlier).filter_map(bucket::time_of);
@@ -60,17 +61,18 @@ impl Known {
         Ok(known)
     }
 
-    /// Nobody else writes during a batch, but its own quick appends change the last part.
     fn is_current(
         &self,
         transaction: &Transaction<'_, '_>,
         readings: &Collection,
         bucket: BucketKey<'_>,
-        batch: u64,
+        run: u64,
     ) -> Result<bool> {
-        let checked = if self.checked_in == batch { self.parts.len().saturating_sub(1) } else { 0 };
-        for (part, &cas) in (1..).zip(&self.parts).skip(checked) {
-            if transaction.meta(readings, &bucket.part(part).to_vec())?.is_none_or(|meta| meta.cas != cas) {
+        for (part, tail) in (1..).zip(&self.parts).filter(|_| self.checked_in != run) {
+            if transaction
+                .meta(readings, &bucket.part(part).to_vec())?
+                .is_none_or(|meta| meta.cas != tail.cas())
+            {
                 return Ok(false);
             }
         }
@@ -81,14 +83,25 @@ impl Known {
 
 #[derive(Default)]
 pub(super) struct KnownBuckets {
-    buckets: HashMap<Box<[u8]>, Known>,
+    buckets: HashMap<Vec<u8>, Known, RandomState>,
     added: usize,
-    batch: u64,
+    /// Counts the runs of batches between which nothing else happened to the store.
+    run: u64,
+    /// The moment at which the last batch ended, unless it failed.
+    moment: Option<Moment>,
 }
 
 impl KnownBuckets {
-    pub fn start_batch(&mut self) {
-        self.batch += 1;
+    pub fn start_batch(&mut self, moment: Moment) {
+        match self.moment.take() {
+            None => self.buckets.clear(),
+            Some(last) if last != moment => self.run += 1,
+            Some(_) => {}
+        }
+    }
+
+    pub fn end_batch(&mut self, moment: Moment) {
+        self.moment = Some(moment);
     }
 
     #[inline]
@@ -117,19 +130,22 @@ impl KnownBuckets {
                     && known.fingerprints.as_ref().is_none_or(|all| all.len() >= LARGE)
             });
         }
-        let (key, mut known, loaded) = match self.buckets.remove_entry(key) {
-            Some((key, known)) if known.is_current(transaction, readings, bucket, self.batch)? => {
-                (key, known, false)
-            }
-            _ => (key.into(), Known::load(transaction, readings, bucket, false)?, true),
+        let loaded = match self.buckets.get(key) {
+            Some(known) => !known.is_current(transaction, readings, bucket, self.run)?,
+            None => true,
+        };
+
+        let known = match self.buckets.entry_ref(key) {
+            EntryRef::Occupied(known) if !loaded => known.into_mut(),
+            entry => entry.insert(Known::load(transaction, readings, bucket, false)?).into_mut(),
         };
         if known.fingerprints.is_none() && time <= known.latest {
-            known = Known::load(transaction, readings, bucket, true)?;
+            *known = Known::load(transaction, readings, bucket, true)?;
         }
         if loaded {
             self.added += BUCKET_WEIGHT + known.fingerprints.as_ref().map_or(0, |all| all.len().min(LARGE));
         }
-        (known.checked_in, known.used) = (self.batch, true);
-        Ok((self.buckets.entry(key).or_insert(known), loaded))
+        (known.checked_in, known.used) = (self.run, true);
+        Ok((known, loaded))
     }
 }

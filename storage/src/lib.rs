@@ -74,5 +74,5 @@ pub use snapshot::{Items, Keys, Snapshot};
 pub use stats::{CollectionStats, Stats};
 pub use store::Store;
 pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
-pub use transaction::{ArrayDocument, ArrayTail, Element, Transaction};
+pub use transaction::{Appending, ArrayDocument, ArrayTail, Element, Moment, Transaction};
 pub use xattrs::Xattrs;

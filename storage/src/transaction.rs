@@ -1,5 +1,6 @@
 //! A run of reads and writes that nobody else's writes come between, and that commits whole or not at all.
 
+use crate::clock::unix_seconds;
 use crate::engine::Writer;
 use crate::item::{ArrayEnd, Content, Traits, has_expired};
 use crate::items::{Locks, Slot, check_key};
@@ -41,6 +42,7 @@ impl<'a> Element<'a> {
 
 /// A kind of document that ends in an array: `{…,"<field>":[…]}`.
 pub struct ArrayDocument {
+    field: Box<str>,
     traits: Traits,
     /// How an empty one ends.
     ending: Vec<u8>,
@@ -51,20 +53,40 @@ impl ArrayDocument {
     pub fn new(field: &str, flags: u32) -> Self {
         let array_end = Some(ArrayEnd { path: field.into(), tail: "]}".len() as u32 });
         let traits = Traits { content: Content::Json, flags, xattrs: Xattrs::default(), array_end };
-        Self { traits, ending: format!("\"{field}\":[]}}").into() }
+        Self { field: field.into(), traits, ending: format!("\"{field}\":[]}}").into() }
     }
 }
 
-/// The end of an array in a version that was written lately. It is of use until the item changes or the
-/// memtable is sealed, and only in the store that it came from.
+/// One version of an item, to append to. While that is in the memtable, this also says where. It is of use
+/// only in the store that it came from.
 #[derive(Clone, Copy, Debug)]
 pub struct ArrayTail(Tip);
 
 impl ArrayTail {
+    /// The version with this CAS.
+    pub fn of(cas: Cas) -> Self {
+        Self(Tip::elsewhere(cas))
+    }
+
     /// The version's CAS.
     pub fn cas(self) -> Cas {
         self.0.cas
     }
+}
+
+/// See [`Transaction::moment`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment(u64, u64, u32);
+
+/// What came of [`Transaction::append_to`].
+#[derive(Clone, Copy, Debug)]
+pub enum Appending {
+    /// The element was added, and this is the new version.
+    Done(ArrayTail),
+    /// The item has no room.
+    Full,
+    /// The item is no longer that version.
+    Changed,
 }
 
 impl Store {
@@ -172,23 +194,46 @@ impl Transaction<'_, '_> {
             .map(|tip| Some(ArrayTail(tip)))
     }
 
-    /// The end of the array of this kind of document, if the item was appended to lately.
-    pub fn array_tail(
-        &self,
+    /// Adds `element` to the array of the version that `tail` names, keeping its expiry, unless that would
+    /// take it past `max_size`.
+    pub fn append_to(
+        &mut self,
         collection: &Collection,
         key: &[u8],
-        kind: &ArrayDocument,
-    ) -> Result<Option<ArrayTail>> {
-        let table = self.writer.table();
-        let path = |traits: &'_ Traits| traits.array_end.as_ref().map(|array| array.path.clone());
-        let tip = table.find(collection.id_in(self.store)?, key).map(|entry| table.tip(entry));
-        Ok(tip
-            .filter(|&tip| table.at_tip(tip).is_some_and(|at| path(at.traits) == path(&kind.traits)))
-            .map(ArrayTail))
+        (kind, tail): (&ArrayDocument, ArrayTail),
+        element: Element<'_>,
+        max_size: usize,
+    ) -> Result<Appending> {
+        if let Some(tail) = self.append_at(tail, element, max_size)? {
+            return Ok(Appending::Done(tail));
+        }
+        let Some(meta) = self.meta(collection, key)?.filter(|meta| meta.cas == tail.cas()) else {
+            return Ok(Appending::Changed);
+        };
+        let size = meta.size as usize + 1 + element.len();
+        if size + meta.xattrs().user_size() > max_size {
+            return Ok(Appending::Full);
+        }
+        let tip = if meta.traits.array_end.as_ref().is_some_and(|array| *array.path == *kind.field) {
+            self.locks.admit(collection.id(), key, &meta, None, self.writer.now())?;
+            check_size(size, meta.xattrs())?;
+            self.writer.append_row(collection.id(), key, &meta, element.rows.row(element.index), size)?
+        } else {
+            let append = MutateSpec::array_append(&*kind.field, element.json()).create_parents();
+            let options = MutateOptions { preserve_expiry: true, ..MutateOptions::default() };
+            Tip::elsewhere(self.mutate_in(collection, key, &[append], options)?.cas)
+        };
+        Ok(Appending::Done(ArrayTail(tip)))
     }
 
-    /// The quick way to append: adds `element` at `tail`, and returns the new one. Does nothing if `tail` is
-    /// out of date, if the item would pass `max_size`, or if the append would be refused.
+    /// A value that stays the same only for as long as no item is changed and none expires.
+    pub fn moment(&self) -> Moment {
+        let table = self.writer.table();
+        Moment(table.next_seq(), table.last_cas(), unix_seconds(self.writer.now()))
+    }
+
+    /// The quick way to append: adds `element` at `tail`, and returns the new one. Does nothing if `tail` does
+    /// not say where, if the item would pass `max_size`, or if the append would be refused.
     #[inline]
     pub fn append_at(
         &mut self,

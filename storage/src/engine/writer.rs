@@ -211,6 +211,25 @@ impl<'a> Writer<'a> {
         result
     }
 
+    /// `append` for one element that is already split, which makes the value `size` bytes long.
+    pub fn append_row(
+        &mut self,
+        collection: CollectionId,
+        key: &[u8],
+        previous: &Meta,
+        row: Row<'_>,
+        size: usize,
+    ) -> Result<Tip> {
+        let target = Target {
+            collection,
+            key,
+            previous: Some(previous),
+            expiry: previous.expiry,
+            traits: &previous.traits,
+        };
+        self.write_tip(target, size, Payload::Append(&[row]))
+    }
+
     pub fn table(&self) -> &Memtable {
         &self.table
     }

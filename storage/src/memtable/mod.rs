@@ -130,6 +130,13 @@ pub(crate) struct Tip {
     node: u32,
 }
 
+impl Tip {
+    /// A version that no memtable will find.
+    pub fn elsewhere(cas: Cas) -> Self {
+        Self { cas, entry: EntryId::MAX, node: NO_NODE }
+    }
+}
+
 pub(crate) struct AtTip<'a> {
     pub collection: CollectionId,
     pub size: usize,

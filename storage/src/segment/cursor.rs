@@ -287,6 +287,10 @@ impl SegmentCursor {
             reader.key(page, entry).iter().for_each(|part| text.printer.push(part));
             place.key = start..text.printer.len() as u32;
         }
+        // A buffer too large to be pooled is given away rather than copied.
+        if text.printer.len() > POOLED_TEXT_BYTES {
+            return Ok(std::mem::take(&mut text.printer).into_text().into());
+        }
         Ok(Bytes::copy_from_slice(text.printer.text()))
     }
 
