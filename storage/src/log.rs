@@ -112,7 +112,9 @@ impl Log {
         let path = folder.path(&file_name(number));
         let file = folder.fs.open(&path).map_err(Error::io(&path))?;
         let mut log = Self::ending_at(number, path, file, contents.end, ops_len);
-        log.was_left_open = contents.file_len != closed_len;
+        log.tail.get_mut().allocated = contents.file_len;
+        log.was_left_open =
+            contents.end != closed_len || contents.file_len > closed_len.next_multiple_of(PAGE);
         if log.was_left_open {
             // It takes no more records, so it can still be read if this fails.
             let _ = log.trim(folder);
@@ -179,11 +181,14 @@ impl Log {
         Ok(())
     }
 
-    /// Gives back the space after the last record, and syncs.
+    /// Gives back the pages after the last record, and syncs. A cut within a page would write it again.
     pub fn trim(&self, folder: &Folder) -> Result<()> {
         let mut tail = self.tail.lock();
-        self.file.truncate(tail.end).map_err(Error::io(&self.path))?;
-        tail.allocated = tail.end;
+        let len = tail.end.next_multiple_of(PAGE);
+        if tail.allocated > len {
+            self.file.truncate(len).map_err(Error::io(&self.path))?;
+            tail.allocated = len;
+        }
         folder.sync(&*self.file, &self.path)
     }
 }

@@ -26,6 +26,10 @@ impl File {
     }
 
     pub fn resize(&mut self, len: usize) {
+        // A cut in the middle of a page zeroes the rest of it, so the page is written again.
+        if len < self.cached.len() && !len.is_multiple_of(PAGE) {
+            self.unsynced.push(Change::Write(len - 1, vec![self.cached[len - 1]]));
+        }
         resize(&mut self.cached, len);
         self.unsynced.push(Change::Resize(len));
     }

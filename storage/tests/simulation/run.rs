@@ -108,7 +108,10 @@ impl Run {
         (disk.risk, disk.room) = (0.0, None);
         drop(disk);
         let mut process = self.open()?.ok_or("the store does not open on a sound disk")?;
-        self.write(&mut process, Commit::Durable)
+        match &process.store.check().map_err(|error| format!("the check failed: {error}"))?.damage[..] {
+            [] => self.write(&mut process, Commit::Durable),
+            damage => Err(format!("the check found {damage:?}")),
+        }
     }
 
     fn restart(&mut self) {
@@ -173,6 +176,9 @@ impl Run {
             }
         };
         self.was_opened = true;
+        if let [damage, ..] = &store.known_damage()[..] {
+            return Err(format!("a crash was taken for damage: {damage:?}"));
+        }
         let collections = COLLECTIONS.map(|(name, _)| store.collection(name).ok());
         for (number, collection) in collections.iter().enumerate() {
             if collection.is_some() != self.exists[number] {
