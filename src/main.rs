@@ -1,4 +1,4 @@
-//! The `settee` command. This is the only file that touches the process's own streams and arguments.
+//! The `settee` command. This file gives it the process's own streams and arguments.
 
 mod cli;
 
@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use cli::{Arguments, Context, Folder, Messages, Output, Terminal};
+use cli::{Arguments, Context, Folder, Interrupt, Messages, Output, Terminal};
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_words(std::env::args_os()).unwrap_or_else(|error| error.exit());
@@ -21,6 +21,8 @@ fn main() -> ExitCode {
         stderr: Messages::new(Box::new(io::stderr()), terminal(console::Term::stderr())),
         // Joining a path to this leaves it as it was typed, for messages.
         working_dir: PathBuf::new(),
+        guest: None,
+        interrupt: Interrupt::default(),
     };
     ExitCode::from(cli::run(arguments, context) as u8)
 }

@@ -39,17 +39,21 @@ pub struct Arguments {
     pub command: Command,
     #[command(flatten)]
     pub global: Global,
+    /// The command line, in case another process is to run it.
+    #[arg(skip)]
+    pub words: Vec<OsString>,
 }
 
 impl Arguments {
     /// Parses a command line, whose first word is the program's name.
     pub fn from_words(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
-        let arguments = Self::try_parse_from(words)?;
+        let words = Vec::from_iter(words);
+        let arguments = Self::try_parse_from(&words)?;
         // Clap sees no conflict between an option before the command and one after it.
         if arguments.global.json && arguments.global.csv {
             return Err(Self::command().error(ErrorKind::ArgumentConflict, "choose one of --json and --csv"));
         }
-        Ok(arguments)
+        Ok(Self { words, ..arguments })
     }
 }
 

@@ -29,7 +29,7 @@ impl Backup {
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let store = context.store.open()?;
         let spinner = progress::spinner(&context.stderr, "Copying");
-        let settee::Backup { seq, bytes } = store.backup(context.working_dir.join(&self.dir))?;
+        let settee::Backup { seq, bytes } = store.backup(context.locate(&self.dir))?;
         drop(spinner);
         if Form::choose(global, context) == Form::Table {
             context.stderr.say(format_args!("Copied {} to {}", DecimalBytes(bytes), self.dir.display()));

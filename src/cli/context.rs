@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use settee::Store;
 
+use super::sharing::{Host, Owner};
 use super::text::printable;
+use super::{Interrupt, signals};
 
 /// The size of a pipe on Linux. With a larger one, a reader would wait while it is filled.
 const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
@@ -22,12 +25,33 @@ pub struct Context {
     pub stderr: Messages,
     /// What relative paths start from.
     pub working_dir: PathBuf,
+    /// The process in which the command was typed, if that is not this one.
+    pub guest: Option<u32>,
+    pub interrupt: Interrupt,
 }
 
 impl Context {
     /// Where this process finds a path that the user typed.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        self.working_dir.join(path)
+        let Some(process) = self.guest else { return self.working_dir.join(path) };
+        // These name the open files of whichever process uses them, as a shell's `<(…)` does.
+        let streams = [("/dev/stdin", 0), ("/dev/stdout", 1), ("/dev/stderr", 2)];
+        let stream = streams.into_iter().find(|(name, _)| path == Path::new(name));
+        let numbered =
+            ["/dev/fd", "/proc/self/fd"].into_iter().find_map(|folder| path.strip_prefix(folder).ok());
+        match (stream, numbered) {
+            (Some((_, number)), _) => format!("/proc/{process}/fd/{number}").into(),
+            (_, Some(number)) => Path::new(&format!("/proc/{process}/fd")).join(number),
+            _ => self.working_dir.join(path),
+        }
+    }
+
+    /// For a command that can stop cleanly: from now on Ctrl-C raises the result, and does not kill.
+    pub fn catch_interrupt(&self) -> Interrupt {
+        if self.guest.is_none() {
+            signals::divert(Some(self.interrupt.clone()));
+        }
+        self.interrupt.clone()
     }
 
     /// Standard input, which is empty from then on.
@@ -40,7 +64,10 @@ impl Context {
 }
 
 /// The way to the store. A command asks as late as it can, so that a mistake creates nothing.
-pub trait StoreSource {
+///
+/// If another process has the store, the command may be run again there. So it asks before it prints
+/// or changes anything, or reads input that cannot be read twice.
+pub trait StoreSource: Send {
     /// The store's folder, which may not exist yet.
     fn dir(&self) -> &Path;
 
@@ -55,10 +82,20 @@ pub trait StoreSource {
 
     /// Makes the command's writes durable, and ends its use of the store.
     fn release(&mut self) -> settee::Result<()>;
+
+    /// After the store was found in use: the process that has it, if that will serve this one.
+    fn take_owner(&mut self) -> Option<Owner> {
+        None
+    }
+
+    /// What serves other processes, if this command has opened the store.
+    fn host(&self) -> Option<&Host> {
+        None
+    }
 }
 
 /// A terminal at the end of a stream.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Terminal {
     /// Its number of columns, if it says.
     pub width: Option<u16>,
@@ -112,12 +149,12 @@ impl Messages {
     /// Prints one line, which may quote names and data of any kind.
     pub fn say(&self, message: impl Display) {
         // There is nowhere left to report a failure to.
-        let _ = self.write_unescaped(&format!("{}\n", printable(&message.to_string())));
+        let _ = self.write_unescaped(format!("{}\n", printable(&message.to_string())));
     }
 
-    pub fn write_unescaped(&self, text: &str) -> io::Result<()> {
+    pub fn write_unescaped(&self, text: impl AsRef<[u8]>) -> io::Result<()> {
         let mut stream = self.stream.lock();
-        stream.write_all(text.as_bytes())?;
+        stream.write_all(text.as_ref())?;
         stream.flush()
     }
 }

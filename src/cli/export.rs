@@ -96,10 +96,10 @@ impl Json {
     fn to_file(&self, export: transfer::Export, context: &Context) -> Result<Exported> {
         let about_file = |cause| Failure::about(self.output.display(), cause);
         let mut file = OutputFile::create(&context.locate(&self.output)).map_err(about_file)?;
-        let progress = Progress::documents(&context.stderr);
+        let (progress, interrupt) = (Progress::documents(&context.stderr), context.catch_interrupt());
         let exported = export.run(&mut file, |count| {
             progress.show(count, None);
-            ControlFlow::Continue(())
+            interrupt.flow()
         })?;
         file.commit().map_err(about_file)?;
         Ok(exported)

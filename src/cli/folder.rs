@@ -1,4 +1,4 @@
-//! A store that this process opens for one command.
+//! A store that this process opens for one command, or finds open in another.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -6,36 +6,63 @@ use std::time::{Duration, Instant};
 use settee::{Durability, Error, Options, Result, Store};
 
 use super::context::StoreSource;
+use super::sharing::{self, Host, Owner};
 
-/// How long another command is given to finish with the store.
+/// How long a process that does not answer is given to finish with the store.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What the process that has the store says when it is asked to serve this one.
+#[cfg_attr(not(unix), expect(dead_code))]
+pub enum Answer {
+    Welcome(Owner),
+    /// It is closing the store, however long that takes.
+    Leaving,
+    Refusal(String),
+    Silence,
+}
 
 /// Opens the store in a folder when it is first asked for.
 pub struct Folder {
     dir: PathBuf,
     durability: Durability,
-    store: Option<Store>,
+    opened: Option<(Store, Host)>,
+    owner: Option<Owner>,
 }
 
 impl Folder {
     pub fn new(dir: PathBuf, durability: Durability) -> Self {
-        Self { dir, durability, store: None }
+        Self { dir, durability, opened: None, owner: None }
     }
 
     fn store(&mut self, create: bool) -> Result<Store> {
-        if let Some(store) = &self.store {
+        if let Some((store, _)) = &self.opened {
             return Ok(store.clone());
         }
         let options = Options { create, durability: self.durability, ..Options::default() };
-        let started = Instant::now();
+        let mut deadline = Instant::now() + PATIENCE;
         loop {
-            match Store::open_with(&self.dir, options.clone()) {
-                Err(Error::InUse(_)) if started.elapsed() < PATIENCE => {
-                    // At random, so that waiting commands do not all come back at once.
-                    std::thread::sleep(Duration::from_millis(fastrand::u64(2..20)));
+            let in_use = match Store::open_with(&self.dir, options.clone()) {
+                Ok(store) => {
+                    self.opened = Some((store.clone(), Host::start(&store, self.durability)));
+                    return Ok(store);
                 }
-                opened => return Ok(self.store.insert(opened?).clone()),
+                Err(in_use @ Error::InUse(_)) => in_use,
+                Err(cause) => return Err(cause),
+            };
+            match sharing::knock(&self.dir) {
+                Answer::Welcome(owner) => {
+                    self.owner = Some(owner);
+                    return Err(in_use);
+                }
+                Answer::Leaving => deadline = Instant::now() + PATIENCE,
+                _ if Instant::now() < deadline => {}
+                Answer::Refusal(reason) => {
+                    return Err(Error::Io { path: self.dir.clone(), cause: std::io::Error::other(reason) });
+                }
+                Answer::Silence => return Err(in_use),
             }
+            // At random, so that waiting commands do not all come back at once.
+            std::thread::sleep(Duration::from_millis(fastrand::u64(2..20)));
         }
     }
 }
@@ -54,10 +81,18 @@ impl StoreSource for Folder {
     }
 
     fn in_use(&self) -> Option<&Store> {
-        self.store.as_ref()
+        self.opened.as_ref().map(|(store, _)| store)
+    }
+
+    fn take_owner(&mut self) -> Option<Owner> {
+        self.owner.take()
+    }
+
+    fn host(&self) -> Option<&Host> {
+        self.opened.as_ref().map(|(_, host)| host)
     }
 
     fn release(&mut self) -> Result<()> {
-        self.store.take().map_or(Ok(()), |store| store.close())
+        self.opened.take().map_or(Ok(()), |(store, _host)| store.close())
     }
 }

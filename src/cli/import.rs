@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
@@ -137,6 +136,7 @@ impl Import {
 
 impl Common {
     fn import(&self, options: &ImportOptions, global: &Global, context: &mut Context) -> Result<Imported> {
+        options.check()?;
         let (dataset, total) = self.open_dataset(context)?;
         let bytes_read = ByteCount::default();
         let import =
@@ -144,10 +144,12 @@ impl Common {
                 TransferError::Input(cause) => Failure::about(self.dataset.display(), cause),
                 _ => cause.into(),
             })?;
+        let store = context.store.open_or_create()?;
+        // A pipe may be silent for long, and Ctrl-C must not wait for it.
+        let interrupt = if total.is_some() { context.catch_interrupt() } else { context.interrupt.clone() };
         let about_log = |cause| Failure::about("cannot write the errors log", cause);
         let log = self.errors_log.as_ref().map(|path| OutputFile::create(&context.locate(path)));
         let mut log = log.transpose().map_err(about_log)?;
-        let store = context.store.open_or_create()?;
         self.cluster.explain(global, &context.stderr);
         if import.has_constant_key() {
             context
@@ -157,7 +159,7 @@ impl Common {
         let progress = Progress::bytes(&context.stderr);
         let imported = import.run(&store, log.as_mut().map(|log| log as &mut dyn Write), |_| {
             progress.show(bytes_read.get(), total);
-            ControlFlow::Continue(())
+            interrupt.flow()
         })?;
         log.map_or(Ok(()), OutputFile::commit).map_err(about_log)?;
         Ok(imported)
@@ -166,7 +168,10 @@ impl Common {
     /// Its bytes, and their number if it is a file.
     fn open_dataset(&self, context: &mut Context) -> Result<(Reader, Option<u64>)> {
         let path = match self.dataset.to_str() {
-            Some("-") => return Ok((context.take_stdin(), None)),
+            Some("-" | "/dev/stdin" | "file:///dev/stdin") => {
+                context.store.open_or_create()?;
+                return Ok((context.take_stdin(), None));
+            }
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
                 return Err(Failure::WrongUsage(
                     "--dataset takes no URL; pipe it in: curl URL | settee import … -d -".into(),
@@ -182,9 +187,13 @@ impl Common {
         if self.errors_log.as_ref().is_some_and(is_dataset) {
             return Err(Failure::WrongUsage("--errors-log would replace the dataset".into()));
         }
-        let file = File::open(place).map_err(|cause| Failure::about(path.display(), cause))?;
-        let len = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
-        Ok((Box::new(file), len))
+        let about_dataset = |cause| Failure::about(path.display(), cause);
+        let found = place.metadata().map_err(about_dataset)?;
+        // A pipe can be read only once, so it is left to the process that has the store.
+        if !found.is_file() && !found.is_dir() {
+            context.store.open_or_create()?;
+        }
+        Ok((Box::new(File::open(place).map_err(about_dataset)?), found.is_file().then_some(found.len())))
     }
 
     fn report(&self, imported: &Imported, global: &Global, context: &mut Context) -> Result<()> {

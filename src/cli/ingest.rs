@@ -1,13 +1,15 @@
 //! `settee ingest`.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
+use settee::Timestamp;
 use settee::ingest::{DecimalMark, Description, Device, IngestOptions, Input, InputSummary, Plan, Summary};
-use settee::{Series, Timestamp};
 
 use super::arguments::Global;
+use super::destination::AnyOwner;
 use super::progress::Progress;
 use super::rows::{self, Form};
 use super::text::counted;
@@ -76,12 +78,12 @@ impl Ingest {
         let plan = Plan::examine(inputs, &self.options(), Some(context.store.dir()))?;
         describe(plan.inputs(), &context.stderr);
 
-        let store = context.store.open_or_create()?;
-        let series = Series::open(&store, global.scope.as_str())?;
+        let rejects = context.store.dir().join(REJECTS_FOLDER);
+        let is_live = plan.total_bytes().is_none();
+        let destination = AnyOwner::find(&mut *context.store, global.scope.as_str(), is_live)?;
         let progress = Progress::bytes(&context.stderr);
-        let summary =
-            plan.run(&series, &store.dir().join(REJECTS_FOLDER), |done, total| progress.show(done, total))?;
-        drop(progress);
+        let summary = plan.run(&destination, &rejects, |done, total| progress.show(done, total))?;
+        drop((progress, destination));
 
         warn(&summary, &context.stderr);
         if !global.json {
@@ -107,9 +109,20 @@ impl Ingest {
         if files.iter().filter(|&&file| file == dash).count() > 1 {
             return Err(Failure::WrongUsage("standard input (-) can be named only once".into()));
         }
-        let input = |file| match file == dash {
-            true => Input::stdin(context.take_stdin()),
-            false => Input::Path(context.working_dir.join(file)),
+        let input = |file: &Path| {
+            let path = context.locate(file);
+            if file == dash {
+                let stdin = context.take_stdin();
+                Input::stdin(context.catch_interrupt().ending(|| Ok(stdin)))
+            } else if fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+                let name = path.to_string_lossy().into_owned();
+                Input::Stream {
+                    name,
+                    reader: context.catch_interrupt().ending(|| Ok(Box::new(File::open(path)?))),
+                }
+            } else {
+                Input::Path(path)
+            }
         };
         Ok(files.into_iter().map(input).collect())
     }

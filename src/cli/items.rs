@@ -68,6 +68,8 @@ fn read_value(context: &mut Context) -> Result<Vec<u8>> {
         let limit = format!("a value's limit of {MAX_VALUE_BYTES} bytes ({} MiB)", MAX_VALUE_BYTES >> 20);
         return Err(Failure::Failed(format!("standard input holds more than {limit}")));
     }
+    // Put back, for the store's owner to read if that is another process.
+    (context.stdin, context.stdin_is_terminal) = (Box::new(std::io::Cursor::new(value.clone())), false);
     Ok(value)
 }
 

@@ -3,6 +3,8 @@
 //! A command is a function of its arguments and a [`Context`], and touches nothing else of the
 //! process. It can therefore run in whichever process owns the store.
 
+#[cfg(not(unix))]
+mod alone;
 mod arguments;
 mod backup;
 mod changes;
@@ -10,12 +12,14 @@ mod check;
 mod cluster;
 mod collections;
 mod context;
+mod destination;
 mod expire;
 mod export;
 mod failure;
 mod folder;
 mod import;
 mod ingest;
+mod interrupt;
 mod items;
 mod keys;
 mod lookup;
@@ -23,6 +27,10 @@ mod mutate;
 mod progress;
 mod read;
 mod rows;
+#[cfg(unix)]
+mod sharing;
+#[cfg(unix)]
+mod signals;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -32,30 +40,44 @@ mod values;
 
 use std::io::Write;
 
+#[cfg(not(unix))]
+use alone::{sharing, signals};
 pub use arguments::Arguments;
 use arguments::Command;
 pub use context::{Context, Messages, Output, Terminal};
 pub use failure::Status;
 use failure::{Failure, Result};
 pub use folder::Folder;
+pub use interrupt::Interrupt;
 
 /// Runs a command to its end, and reports any failure.
 pub fn run(arguments: Arguments, mut context: Context) -> Status {
     let names_damage = matches!(arguments.command, Command::Check(_));
-    let outcome = dispatch(arguments, &mut context);
+    let words = arguments.words.clone();
+    let mut outcome = dispatch(arguments, &mut context);
+    // The command got no further than asking for the store, so it can start again there.
+    if let Some(owner) = context.store.take_owner() {
+        outcome = owner.run(words, &mut context);
+    }
     if let Some(store) = context.store.in_use().filter(|_| !names_damage) {
         check::warn(store, &context.stderr);
     }
+    let status = outcome.unwrap_or_else(|failure| failure.report(&context.stderr));
+    if context.guest.is_none() {
+        signals::divert(None);
+    }
+    let host = context.store.host();
+    let seen_off = host.map_or(Ok(()), |host| host.see_guests_off(&mut context.stdout, &context.stderr));
     // The store goes first, so that a command further down a pipe finds it free.
     let released = context.store.release().map_err(|cause| Failure::about("cannot close the store", cause));
     let flushed = context.stdout.flush().map_err(Failure::from);
-    [outcome, released.map(|()| Status::Done), flushed.map(|()| Status::Done)]
+    [seen_off, released, flushed]
         .into_iter()
-        .map(|step| step.unwrap_or_else(|failure| failure.report(&context.stderr)))
-        .fold(Status::Done, Status::max)
+        .filter_map(|step| Some(step.err()?.report(&context.stderr)))
+        .fold(status, Status::max)
 }
 
-fn dispatch(Arguments { global, command }: Arguments, context: &mut Context) -> Result<Status> {
+fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context) -> Result<Status> {
     match command {
         Command::Ingest(command) => command.run(&global, context),
         Command::Read(command) => command.run(&global, context),

@@ -38,6 +38,8 @@ fn on_terminal(dir: &TempDir, width: u16, line: &str) -> String {
         stdout: Output::new(Box::new(screen.clone()), terminal),
         stderr: Messages::new(Box::new(screen.clone()), terminal),
         working_dir: dir.path().to_owned(),
+        guest: None,
+        interrupt: Default::default(),
     };
     let words = ["settee"].into_iter().chain(line.split(' ')).map(Into::into);
     assert_eq!(run(Arguments::from_words(words).unwrap(), context), Status::Done, "{}", screen.text());

@@ -57,6 +57,9 @@ pub enum SeriesError {
     /// An item has a bucket's key but no `readings` array.
     #[error("{0} has a bucket's key, but no \"readings\" array")]
     NotABucket(String),
+    /// A destination in another process failed, in these words.
+    #[error("{0}")]
+    Elsewhere(String),
     /// The store failed.
     #[error(transparent)]
     Store(#[from] settee_storage::Error),

@@ -58,6 +58,12 @@ impl ImportOptions {
         }
     }
 
+    /// Finds the mistakes that show without a file.
+    pub fn check(&self) -> Result<()> {
+        // A column may have a name that is no path, so a table's expressions wait for its header.
+        if let DocumentFormat::Json(_) = self.format { self.recipe(None).map(drop) } else { Ok(()) }
+    }
+
     fn recipe(&self, columns: Option<&[String]>) -> Result<Recipe> {
         let marks = Marks { field: self.field_delimiter, generator: self.generator_delimiter };
         if marks.field == marks.generator || [marks.field, marks.generator].contains(&'`') {

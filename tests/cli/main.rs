@@ -8,6 +8,8 @@ mod ingest;
 mod items;
 mod killed;
 mod read;
+#[cfg(unix)]
+mod sharing;
 mod subdoc;
 mod support;
 mod transfer;

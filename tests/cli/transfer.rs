@@ -91,6 +91,7 @@ fn lists_hold_any_values_and_must_be_whole() {
     assert_eq!(scratch.feed(import, r#"[{"a":1},{"a":2}"#).ends(1, "not closed").row()["documents"], 2);
     let ran = scratch.feed(import, "[\n{\"a\":1},\n{\"a\":\"2,\"b\":3},\n{\"a\":3}\n]").ends(1, "line 3");
     assert_eq!(ran.row(), json!({"documents": 2, "rejected": 1}));
+    scratch.feed("import json -f lines -d - -g #UUID#", "[\n1,\n2\n]").ends(1, "--format list");
     scratch.feed(import, "{}\n{}\n").ends(1, "--format lines");
 }
 

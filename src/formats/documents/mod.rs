@@ -99,7 +99,7 @@ impl DocumentReader {
             cr_to_lf(&mut reader.buffer);
         }
         match reader.syntax {
-            Syntax::Lines => {}
+            Syntax::Lines => check_first_line(&reader.buffer).map_err(io::Error::other)?,
             Syntax::List(_) => list::check_start(&reader.buffer).map_err(io::Error::other)?,
             Syntax::Table(_) => reader.read_header()?,
         }
@@ -190,6 +190,16 @@ impl DocumentReader {
 /// The length of the white space at the start, or of a byte-order mark where files were joined.
 fn blank_len(text: &[u8]) -> usize {
     text.len() - text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start().len()
+}
+
+/// Single lines of an array or of a spread-out object could pass for documents.
+fn check_first_line(text: &[u8]) -> Result<(), &'static str> {
+    let text = &text[blank_len(text)..];
+    match memchr(b'\n', text).map(|end| text[..end].trim_ascii_end()) {
+        Some(b"[" | [b'[', .., b',' | b'{']) => Err("this is an array over several lines; use --format list"),
+        Some(b"{") => Err("a document takes several lines; put each on one, as `jq -c .` does"),
+        _ => Ok(()),
+    }
 }
 
 fn next_line(text: &[u8], is_last: bool) -> Step {

@@ -1,0 +1,122 @@
+//! Asking a command to stop early, and a live input that then ends between two lines.
+
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use settee::formats::Reader;
+
+const BLOCK_BYTES: usize = 64 << 10;
+const POLL: Duration = Duration::from_millis(100);
+/// What is already on its way is still read: for this much waiting, or this many bytes.
+const GRACE: Duration = Duration::from_millis(200);
+const GRACE_BYTES: usize = 2 << 20;
+/// How long in all the end of a line is waited for.
+const LINE_GRACE: Duration = Duration::from_secs(1);
+/// A signal may be noticed this much later than the end of the writer that it also stopped.
+const SIGNAL_LAG: Duration = Duration::from_millis(20);
+
+/// Raised by a signal, or when the guest that typed the command has gone. Clones share it.
+#[derive(Clone, Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    #[cfg_attr(not(unix), expect(dead_code))]
+    pub fn raise(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn flow(&self) -> ControlFlow<()> {
+        if self.is_raised() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// The stream that `open` gives, which ends soon after this is raised.
+    pub fn ending(&self, open: impl FnOnce() -> io::Result<Reader> + Send + 'static) -> Reader {
+        let (sender, blocks) = mpsc::sync_channel(1);
+        // A read cannot be called off, so it is left to a thread.
+        std::thread::spawn(move || {
+            if let Err(fault) = open().and_then(|stream| pump(stream, &sender)) {
+                sender.send(Err(fault)).ok();
+            }
+        });
+        let (block, waited) = Default::default();
+        Box::new(Ending { interrupt: self.clone(), blocks, block, is_mid_line: false, waited, late_bytes: 0 })
+    }
+}
+
+fn pump(mut stream: Reader, blocks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+    let mut buffer = vec![0; BLOCK_BYTES];
+    loop {
+        match stream.read(&mut buffer) {
+            Ok(len) if len == 0 || blocks.send(Ok(buffer[..len].to_vec())).is_err() => return Ok(()),
+            Err(fault) if fault.kind() != io::ErrorKind::Interrupted => return Err(fault),
+            _ => {}
+        }
+    }
+}
+
+fn is_line_end(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+struct Ending {
+    interrupt: Interrupt,
+    blocks: Receiver<io::Result<Vec<u8>>>,
+    block: io::Cursor<Vec<u8>>,
+    is_mid_line: bool,
+    /// Since the interrupt.
+    waited: Duration,
+    late_bytes: usize,
+}
+
+impl Ending {
+    /// `None` at the end. Half a row must not pass for a whole one, so that is an error.
+    fn next_block(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let cut_short = || io::Error::other("a signal stopped it in the middle of a line");
+        loop {
+            let is_over = self.waited >= GRACE || self.late_bytes >= GRACE_BYTES;
+            if is_over && !self.is_mid_line {
+                return Ok(None);
+            } else if self.waited >= LINE_GRACE {
+                return Err(cut_short());
+            }
+            let started = Instant::now();
+            let received = self.blocks.recv_timeout(POLL);
+            if self.is_mid_line && matches!(received, Err(RecvTimeoutError::Disconnected)) {
+                std::thread::sleep(SIGNAL_LAG);
+            }
+            let is_late = self.interrupt.is_raised();
+            self.waited += if is_late { started.elapsed() } else { Duration::ZERO };
+            let mut block = match received {
+                Ok(block) => block?,
+                Err(RecvTimeoutError::Timeout) => continue,
+                // Ctrl-C also stops the writer, wherever it was.
+                Err(RecvTimeoutError::Disconnected) if is_late && self.is_mid_line => return Err(cut_short()),
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            };
+            if let Some(end) = is_over.then(|| block.iter().position(|&byte| is_line_end(byte))).flatten() {
+                block.truncate(end + 1);
+            }
+            self.late_bytes += if is_late { block.len() } else { 0 };
+            return Ok(Some(block));
+        }
+    }
+}
+
+impl Read for Ending {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.block.position() == self.block.get_ref().len() as u64 {
+            let block = self.next_block()?.unwrap_or_default();
+            self.is_mid_line = block.last().is_some_and(|&byte| !is_line_end(byte));
+            self.block = io::Cursor::new(block);
+        }
+        self.block.read(buffer)
+    }
+}

@@ -1,0 +1,152 @@
+//! The side of a command that finds the store in use.
+
+use std::ffi::OsString;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use settee::series::Prepared;
+
+use super::frame::{self, BLOCK_BYTES, Kind, Request, VERSION};
+use super::socket;
+use crate::cli::folder::Answer;
+use crate::cli::{Context, Failure, Result, Status};
+
+/// An owner that has been suspended still takes connections, but never answers.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The process that has the store open, which has agreed to serve this one.
+pub struct Owner {
+    stream: UnixStream,
+    dir: PathBuf,
+}
+
+/// Asks the owner of the store in `dir` to serve this process.
+pub fn knock(dir: &Path) -> Answer {
+    let ask = || {
+        let (mut stream, mut version) = (socket::connect(dir)?, Vec::new());
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let kind = frame::receive(&mut stream, &mut version)?;
+        stream.set_read_timeout(None)?;
+        io::Result::Ok(match kind {
+            Kind::Welcome if version == VERSION.as_bytes() => {
+                Answer::Welcome(Owner { stream, dir: dir.into() })
+            }
+            Kind::Welcome => Answer::Refusal(format!(
+                "the store is open in Settee {:.80}, and this is {VERSION}; use that version, or restart it as this one",
+                String::from_utf8_lossy(&version)
+            )),
+            Kind::Leaving => Answer::Leaving,
+            _ => Answer::Silence,
+        })
+    };
+    ask().unwrap_or(Answer::Silence)
+}
+
+impl Owner {
+    /// Has the owner run a command, with this process's streams.
+    pub fn run(self, words: Vec<OsString>, context: &mut Context) -> Result<Status> {
+        // If the folder that this runs in has gone, no relative path leads anywhere.
+        let working_dir =
+            std::path::absolute(context.locate(Path::new("."))).unwrap_or_else(|_| "/dev/null".into());
+        let request = Request {
+            words,
+            data: self.dir.clone().into(),
+            working_dir: working_dir.into(),
+            process: std::process::id(),
+            stdin_is_terminal: context.stdin_is_terminal,
+            stdout: context.stdout.terminal,
+            stderr: context.stderr.terminal,
+        };
+        self.relay(&request, context).unwrap_or_else(|_| {
+            Err(Failure::Failed(format!(
+                "the process that had the store in {} open ended while it ran this command, \
+                 which may be done in whole, in part or not at all",
+                self.dir.display()
+            )))
+        })
+    }
+
+    /// The outer error is the connection's.
+    fn relay(&self, request: &Request, context: &mut Context) -> io::Result<Result<Status>> {
+        let sender = Arc::new(Mutex::new(self.stream.try_clone()?));
+        frame::send(&mut *sender.lock(), Kind::Command, &[&serde_json::to_vec(request)?])?;
+        let (mut reader, mut payload, mut printed) = (BufReader::new(&self.stream), Vec::new(), Ok(()));
+        loop {
+            match frame::receive(&mut reader, &mut payload)? {
+                Kind::Output if printed.is_err() => {}
+                Kind::Output => {
+                    printed = context.stdout.write_all(&payload).and_then(|()| context.stdout.flush());
+                    if printed.is_err() {
+                        // The owner may have finished already, and its last frames are still to be read.
+                        let _ = frame::send(&mut *sender.lock(), Kind::OutputClosed, &[]);
+                    }
+                }
+                Kind::Message => _ = context.stderr.write_unescaped(&payload),
+                Kind::WantInput => {
+                    let (stdin, sender) =
+                        (std::mem::replace(&mut context.stdin, Box::new(io::empty())), sender.clone());
+                    thread::Builder::new()
+                        .name("settee-input".into())
+                        .spawn(move || send_input(stdin, &sender))?;
+                }
+                Kind::Exit => {
+                    let all = [Status::Done, Status::Failed, Status::WrongUsage];
+                    let status = all
+                        .into_iter()
+                        .find(|&status| payload == [status as u8])
+                        .ok_or_else(frame::unexpected)?;
+                    let own = printed
+                        .err()
+                        .map_or(Status::Done, |cause| Failure::from(cause).report(&context.stderr));
+                    return Ok(Ok(status.max(own)));
+                }
+                _ => return Err(frame::unexpected()),
+            }
+        }
+    }
+
+    /// Starts an ingest. The outer error says that the owner has gone, and the inner is its refusal.
+    pub fn open_series(&mut self, scope: &str) -> io::Result<Result<(), String>> {
+        frame::send(&mut self.stream, Kind::Series, &[scope.as_bytes()])?;
+        Ok(self.answer()?.map(drop))
+    }
+
+    /// Stores a batch durably, and returns its number of duplicates. The errors are as above.
+    pub fn append(&mut self, batch: &Prepared) -> io::Result<Result<u64, String>> {
+        let mut writer = BufWriter::with_capacity(BLOCK_BYTES, &self.stream);
+        for (device, _, json) in batch.readings() {
+            const { assert!(settee::series::MAX_DEVICE_BYTES <= u8::MAX as usize) };
+            frame::send(&mut writer, Kind::Reading, &[&[device.len() as u8], device.as_bytes(), json])?;
+        }
+        frame::send(&mut writer, Kind::Commit, &[])?;
+        writer.flush()?;
+        self.answer()
+    }
+
+    fn answer(&self) -> io::Result<Result<u64, String>> {
+        let mut payload = Vec::new();
+        match (frame::receive(&mut &self.stream, &mut payload)?, payload[..].try_into()) {
+            (Kind::Stored, Ok(count)) => Ok(Ok(u64::from_le_bytes(count))),
+            (Kind::Refused, _) => Ok(Err(String::from_utf8_lossy(&payload).into())),
+            _ => Err(frame::unexpected()),
+        }
+    }
+}
+
+fn send_input(mut stdin: impl Read, sender: &Mutex<UnixStream>) -> io::Result<()> {
+    let send = |kind, payload: &[u8]| frame::send(&mut *sender.lock(), kind, &[payload]);
+    let mut block = vec![0; BLOCK_BYTES];
+    loop {
+        match stdin.read(&mut block) {
+            Ok(0) => return send(Kind::Input, &[]),
+            Ok(len) => send(Kind::Input, &block[..len])?,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return send(Kind::InputFailed, cause.to_string().as_bytes()),
+        }
+    }
+}
