@@ -45,12 +45,14 @@ pub struct Read {
 impl Read {
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let times = self.times(Timestamp::now())?;
-        let series = match Series::existing(&*context.store.open()?, global.scope.as_str()) {
+        let mut series = match Series::existing(&*context.store.open()?, global.scope.as_str()) {
             Err(SeriesError::Store(
                 Error::BucketNotFound(_) | Error::ScopeNotFound(_) | Error::CollectionNotFound(_),
             )) => return Err(Failure::Failed(format!("there are no readings in scope {}", global.scope))),
             found => found?,
         };
+        // A table or CSV goes over the readings twice, and an ingest may be adding to them.
+        series.freeze()?;
         let damage = OnceCell::new();
         let (devices, mut complaints) = self.choose_devices(&series, &damage)?;
         let count = rows::stream(global, context, |print| {

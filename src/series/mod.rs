@@ -81,6 +81,8 @@ pub struct Series {
     scope: String,
     readings: Collection,
     appender: Mutex<Appender>,
+    /// What reads see, once the series is frozen.
+    moment: Option<settee_storage::Snapshot>,
 }
 
 impl Series {
@@ -104,7 +106,7 @@ impl Series {
     /// The series in `bucket.scope`, which must have a `readings` collection. Nothing is created.
     pub fn existing(store: &Store, scope: &str) -> Result<Self> {
         let readings = store.collection(&format!("{scope}.{READINGS}"))?;
-        Ok(Self { scope: scope.into(), readings, appender: Mutex::default() })
+        Ok(Self { scope: scope.into(), readings, appender: Mutex::default(), moment: None })
     }
 
     /// Stores one reading: a JSON object with its time in `ts`.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
 use jiff::{SignedDuration, Timestamp};
-use settee_storage::{Collection, Error, Items, KeyRange, SharedItem, Timeline};
+use settee_storage::{Collection, Error, Items, KeyRange, SharedItem, Snapshot, Timeline};
 
 use super::key::{self, BUCKET_PREFIX, BucketKey, DEVICE_PREFIX, Hour, SECONDS_PER_HOUR};
 use super::{DEVICES, READINGS, Result, Series, SeriesError, bucket};
@@ -56,14 +56,28 @@ pub struct Readings {
 }
 
 impl Series {
+    /// From now on, this handle gives the readings and their devices as they are at this moment.
+    pub fn freeze(&mut self) -> Result<()> {
+        self.moment = Some(self.readings.snapshot()?);
+        Ok(())
+    }
+
+    fn moment(&self) -> Result<Snapshot, Error> {
+        self.moment.clone().map_or_else(|| self.readings.snapshot(), Ok)
+    }
+
     /// A device's readings within `times`, as they are when this is called.
     pub fn read(&self, device: &str, times: impl RangeBounds<Timestamp>) -> Result<Readings> {
-        self.read_by(Collection::scan, device, times)
+        let scan = |readings: &Collection, range| match &self.moment {
+            None => readings.scan(range),
+            Some(moment) => moment.scan(readings, range),
+        };
+        self.read_by(scan, device, times)
     }
 
     /// For when [`Self::read`] meets damage: the readings in the buckets that the damage does not hide.
     pub fn read_undamaged(&self, device: &str, times: impl RangeBounds<Timestamp>) -> Result<Readings> {
-        self.read_by(Collection::scan_undamaged, device, times)
+        self.read_by(|readings, range| self.moment()?.scan_undamaged(readings, range), device, times)
     }
 
     #[inline]
@@ -103,7 +117,7 @@ impl Series {
 
     /// The names of the devices that have readings, in order.
     pub fn devices(&self) -> Result<Vec<String>> {
-        let mut keys = self.readings.keys(KeyRange::prefix(BUCKET_PREFIX))?;
+        let mut keys = self.moment()?.keys(&self.readings, KeyRange::prefix(BUCKET_PREFIX))?;
         let (mut devices, mut last) = (BTreeSet::new(), Vec::new());
         while let Some(key) = keys.next_key()? {
             if let Some(bucket) = BucketKey::parse(key).filter(|bucket| bucket.device != last) {
@@ -117,7 +131,7 @@ impl Series {
     /// For when [`Self::devices`] meets damage: those that have a bucket that the damage does not hide.
     pub fn undamaged_devices(&self) -> Result<Vec<String>> {
         let mut devices = BTreeSet::new();
-        for item in self.readings.scan_undamaged(KeyRange::prefix(BUCKET_PREFIX))? {
+        for item in self.moment()?.scan_undamaged(&self.readings, KeyRange::prefix(BUCKET_PREFIX))? {
             devices.extend(
                 BucketKey::parse(&item?.key).and_then(|key| String::from_utf8(key.device.into()).ok()),
             );

@@ -48,6 +48,11 @@ impl Collection {
         })
     }
 
+    /// As [`Store::snapshot`], but no other derived collection is brought up to date for it.
+    pub fn snapshot(&self) -> Result<crate::Snapshot> {
+        Ok(crate::Snapshot::new(&self.store, self.view()?))
+    }
+
     /// The items in a range, in key order, as they are when this is called.
     pub fn scan(&self, range: KeyRange) -> Result<Items> {
         self.view()?.versions(self.id, range).map(Items::new)

@@ -38,6 +38,11 @@ impl Snapshot {
         self.view.clone().versions(collection.id_in(&self.store)?, range).map(Items)
     }
 
+    /// As [`Collection::scan_undamaged`].
+    pub fn scan_undamaged(&self, collection: &Collection, range: KeyRange) -> Result<Items> {
+        self.view.clone().undamaged_versions(collection.id_in(&self.store)?, range).map(Items)
+    }
+
     /// The keys in a range, in order. No value is read.
     pub fn keys(&self, collection: &Collection, range: KeyRange) -> Result<Keys> {
         self.view.clone().versions(collection.id_in(&self.store)?, range).map(Keys)

@@ -211,6 +211,20 @@ fn a_reader_serves_and_a_guest_hears_of_its_death() {
 }
 
 #[test]
+fn a_read_shows_one_moment() {
+    let scratch = Scratch::new();
+    let padding = format!(",\"note\":\"{}\"}}", "x".repeat(1000));
+    let many: String = (0..1000).map(|second| reading("a", second).replace('}', &padding)).collect();
+    scratch.feed("ingest", many + &reading("z", 0)).ok();
+    let before = scratch.run("read --csv").ok().stdout;
+    let mut reader = scratch.spawn("read --csv");
+    reader.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    scratch.feed("ingest", reading("z", 1).replace("\"v\"", "\"new\"")).ok();
+    assert!(Ran::wait(reader).ok().stdout == before[1..]);
+    wait_for_readings(&scratch, "z", 2);
+}
+
+#[test]
 fn a_deep_folder_is_served_too() {
     let (scratch, deep) = (Scratch::new(), "d".repeat(200));
     let mut child = scratch.spawn(&format!("ingest --data {deep}"));

@@ -60,6 +60,9 @@ enum Step {
     Open,
 }
 
+/// A record's line, its place in the buffer, and what is wrong with its outline.
+type Framed = (u64, Range<usize>, Option<&'static str>);
+
 enum Syntax {
     Lines,
     List(List),
@@ -134,8 +137,7 @@ impl DocumentReader {
         Ok(())
     }
 
-    /// The next record's line, its place in the buffer, and what is wrong with its outline.
-    fn next_frame(&mut self) -> io::Result<Option<(u64, Range<usize>, Option<&'static str>)>> {
+    fn next_frame(&mut self) -> io::Result<Option<Framed>> {
         loop {
             let (rest, start, line) = (&self.buffer[self.at..], self.at, self.line);
             let is_last = self.text.is_complete();
