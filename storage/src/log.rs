@@ -247,7 +247,7 @@ pub(crate) fn read(path: &Path, bytes: Option<&[u8]>, info: &LogInfo) -> Result<
     };
     let (number, page) = (info.file, PAGE as usize);
     let label_end = label::unwrap(number, bytes, HEADER_LEN).map(|(_, end)| end);
-    let flaw = match check_header(path, bytes, MAGIC) {
+    let mut flaw = match check_header(path, bytes, MAGIC) {
         Err(Error::Damaged { detail, .. }) => Some(detail),
         checked => checked.map(|()| label_end.is_none().then(|| "its label fails its checksum".into()))?,
     };
@@ -256,6 +256,11 @@ pub(crate) fn read(path: &Path, bytes: Option<&[u8]>, info: &LogInfo) -> Result<
         .into_iter()
         .find_map(|at| record_at(bytes, number, at, Some(ops.len())))
     {
+        // Nothing is lost by it, but a disk that changes bytes is worth hearing of.
+        let padding = &bytes[end..record.end - record.ops.len() - RECORD_HEADER_LEN];
+        if record.end as u64 <= info.closed_len && padding.iter().fold(0, |bits, byte| bits | byte) != 0 {
+            flaw.get_or_insert_with(|| format!("the padding after byte {end} is not zeros"));
+        }
         ops.extend_from_slice(record.ops);
         (end, synced) = (record.end, record.synced);
     }

@@ -1,15 +1,13 @@
 //! Backups: what they hold, and when they are refused.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::{fs, io, thread};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
-use settee_storage::fs::{FileSystem, OsFileSystem, WritableFile};
 use settee_storage::*;
 use tempfile::TempDir;
 
-use crate::fixture::{DAYS, Fixture, flip, open, options};
+use crate::ending::ending_after;
+use crate::fixture::{DAYS, Fixture, flip, open};
 use crate::support::{ITEMS, contents, files, unsynced};
 
 #[test]
@@ -64,59 +62,6 @@ fn a_folder_in_use_is_refused_and_damage_is_not_copied() {
     assert!(files(target.path(), "").is_empty());
 }
 
-/// Fails every change to a folder from some call on, as if the process had ended there.
-struct Ending(AtomicUsize);
-
-impl Ending {
-    fn step(&self) -> io::Result<OsFileSystem> {
-        let left = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
-        left.map(|_| OsFileSystem).map_err(|_| io::Error::other("ended"))
-    }
-}
-
-impl FileSystem for Ending {
-    fn create_dir(&self, path: &Path) -> io::Result<()> {
-        self.step()?.create_dir(path)
-    }
-
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        OsFileSystem.list(dir)
-    }
-
-    fn sync_dir(&self, _: &Path) -> io::Result<()> {
-        self.step().map(drop)
-    }
-
-    fn create(&self, path: &Path) -> io::Result<Box<dyn WritableFile>> {
-        self.step()?.create(path)
-    }
-
-    fn open(&self, path: &Path) -> io::Result<Box<dyn WritableFile>> {
-        self.step()?.open(path)
-    }
-
-    fn map(&self, path: &Path) -> io::Result<Bytes> {
-        OsFileSystem.map(path)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.step()?.rename(from, to)
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        self.step()?.remove(path)
-    }
-
-    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
-        OsFileSystem.try_lock(path)
-    }
-}
-
-fn ending_after(steps: usize) -> (Arc<Ending>, Options) {
-    let ending = Arc::new(Ending(AtomicUsize::new(steps)));
-    (ending.clone(), Options { file_system: ending, ..options() })
-}
-
 #[test]
 fn an_interrupted_backup_is_never_taken_for_a_whole_one() {
     let fixture = Fixture::new();
@@ -125,7 +70,7 @@ fn an_interrupted_backup_is_never_taken_for_a_whole_one() {
     let mut unfinished = 0;
     for steps in 0.. {
         let target = TempDir::new().unwrap();
-        ending.0.store(steps, Ordering::Relaxed);
+        ending.steps.store(steps, Ordering::Relaxed);
         let is_done = store.backup(target.path()).is_ok();
         match Store::open_with(target.path(), Options { create: false, ..unsynced() }) {
             Ok(copy) => fixture.assert_all_in(&copy),
@@ -138,29 +83,4 @@ fn an_interrupted_backup_is_never_taken_for_a_whole_one() {
         }
     }
     assert!(unfinished > 5);
-}
-
-#[test]
-fn an_interrupted_repair_loses_nothing_more() {
-    let fixture = Fixture::new();
-    let harmed = [(fixture.file(".seg", 0), 30), (fixture.file(".log", 0), 4200), ("MANIFEST".into(), 30)];
-    let mut outcomes = Vec::new();
-    for steps in 0.. {
-        let copy = fixture.copy();
-        harmed.iter().for_each(|(file, at)| flip(&copy.path().join(file), *at));
-        let damaged = harmed.each_ref().map(|(file, _)| fs::read(copy.path().join(file)).unwrap());
-        let is_done =
-            Store::open_with(copy.path(), ending_after(steps).1).and_then(|store| store.repair()).is_ok();
-        let store = open(copy.path());
-        store.repair().unwrap();
-        outcomes.push([ITEMS, DAYS].map(|name| contents(&store.collection(name).unwrap()).unwrap()));
-        assert_eq!(
-            harmed.each_ref().map(|(file, _)| fs::read(copy.path().join("damaged").join(file)).unwrap()),
-            damaged
-        );
-        if is_done {
-            break;
-        }
-    }
-    assert!(outcomes.len() > 10 && outcomes.iter().all(|outcome| *outcome == outcomes[0]));
 }

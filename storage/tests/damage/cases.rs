@@ -1,10 +1,12 @@
 //! What particular damage may cost, and what it may not.
 
 use std::fs;
+use std::sync::atomic::Ordering;
 
 use settee_storage::*;
 use tempfile::TempDir;
 
+use crate::ending::ending_after;
 use crate::fixture::{DAYS, Fixture, flip, get, open, options};
 use crate::support::{ITEMS, contents, copy_of, files};
 
@@ -230,4 +232,68 @@ fn a_collection_that_no_label_names_is_recovered_under_its_number() {
     assert_eq!(store.collection(ITEMS).unwrap().get("a").unwrap().value, "1");
     let recovered = store.collection(&format!("default._default.recovered-{}", id.unwrap().0)).unwrap();
     assert_eq!(recovered.get("b").unwrap().value, "2");
+}
+
+#[test]
+fn an_interrupted_repair_loses_nothing_more() {
+    let fixture = Fixture::new();
+    let harmed = [(fixture.file(".seg", 0), 30), (fixture.file(".log", 0), 4200), ("MANIFEST".into(), 30)];
+    let mut outcomes = Vec::new();
+    for steps in 0.. {
+        let copy = fixture.copy();
+        harmed.iter().for_each(|(file, at)| flip(&copy.path().join(file), *at));
+        let damaged = harmed.each_ref().map(|(file, _)| fs::read(copy.path().join(file)).unwrap());
+        let is_done =
+            Store::open_with(copy.path(), ending_after(steps).1).and_then(|store| store.repair()).is_ok();
+        let store = open(copy.path());
+        store.repair().unwrap();
+        outcomes.push([ITEMS, DAYS].map(|name| contents(&store.collection(name).unwrap()).unwrap()));
+        assert_eq!(
+            harmed.each_ref().map(|(file, _)| fs::read(copy.path().join("damaged").join(file)).unwrap()),
+            damaged
+        );
+        if is_done {
+            break;
+        }
+    }
+    assert!(outcomes.len() > 10 && outcomes.iter().all(|outcome| *outcome == outcomes[0]));
+}
+
+#[test]
+fn a_later_log_outlives_the_one_before_it() {
+    let folder = TempDir::new().unwrap();
+    let (ending, options) = ending_after(usize::MAX);
+    ending.refuses_segments.store(true, Ordering::Relaxed);
+    let options = Options { durability: Durability::Always, memtable_bytes: 4 << 10, ..options };
+    let items = Store::open_with(folder.path(), options).unwrap().ensure_collection(ITEMS).unwrap();
+    for (key, value) in
+        [("kept", "1"), ("list", "[1]"), ("list", "[2]"), ("filler", &"x".repeat(5000)), ("later", "2")]
+    {
+        items.upsert(key, value).unwrap();
+    }
+    items.mutate_in("list", &[MutateSpec::array_append("", "3")]).unwrap();
+
+    let backup = TempDir::new().unwrap();
+    ending.refuses_segments.store(false, Ordering::Relaxed);
+    items.store().backup(backup.path()).unwrap();
+    assert_eq!(contents(&open(backup.path()).collection(ITEMS).unwrap()).unwrap(), contents(&items).unwrap());
+
+    // Cut short, the first log would pass for torn if the second did not vouch for it.
+    let copy = copy_of(folder.path());
+    let [first, _] = files(copy.path(), ".log").try_into().unwrap();
+    fs::write(&first, &fs::read(&first).unwrap()[..3 * 4096]).unwrap();
+    for _ in 0..2 {
+        let store = open(copy.path());
+        let items = store.collection(ITEMS).unwrap();
+        assert_eq!(store.known_damage()[0].loss, Loss::Changes { after_seq: 2, at_least: 2 });
+        assert_eq!(items.get("later").unwrap().value, "2");
+        assert!(is_damaged(items.get("kept")) && is_damaged(items.get("list")));
+        assert!(is_damaged(items.expire(Expiry::Never)));
+        store.compact().unwrap();
+    }
+    let store = open(copy.path());
+    store.repair().unwrap();
+    let expected =
+        [("kept", "1"), ("later", "2"), ("list", "[1]")].map(|(key, value)| (key.into(), value.into()));
+    assert_eq!(contents(&store.collection(ITEMS).unwrap()).unwrap(), expected);
 }

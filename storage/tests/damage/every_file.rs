@@ -119,13 +119,12 @@ fn each_file(test: impl Fn(&Fixture, &str, Vec<u8>)) {
     }
 }
 
-/// About `count` of a file's offsets, or all of them if `SETTEE_EVERY_BYTE` is set. The padding in a log's
-/// first and last pages means nothing.
+/// About `count` of a file's offsets, or all of them if `SETTEE_EVERY_BYTE` is set. Of the padding in a log's
+/// first page a few bytes stand for the rest, and that in its last page means nothing.
 fn offsets(file: &str, bytes: &[u8], count: usize) -> Vec<usize> {
-    let label_end = bytes[..bytes.len().min(4096)].iter().rposition(|&byte| byte != 0).unwrap() + 1;
     let end = bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1;
-    let is_padding = |at: &usize| file.ends_with(".log") && ((label_end..4096).contains(at) || *at >= end);
-    let all = Vec::from_iter((0..bytes.len()).filter(|at| !is_padding(at)));
+    let is_skipped = |at: &usize| file.ends_with(".log") && ((160..4090).contains(at) || *at >= end);
+    let all = Vec::from_iter((0..bytes.len()).filter(|at| !is_skipped(at)));
     let step = if std::env::var_os("SETTEE_EVERY_BYTE").is_some() { 1 } else { all.len() / count };
     all.into_iter().rev().step_by(step).collect()
 }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod cases;
+mod ending;
 mod every_file;
 mod fixture;
 #[path = "../engine/support.rs"]

@@ -1,7 +1,5 @@
 //! Any bytes in, the same bytes out of a segment.
 
-use std::fs;
-
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -10,7 +8,7 @@ use settee_storage::*;
 use tempfile::TempDir;
 
 use crate::items_support::json_string;
-use crate::support::{ITEMS, contents, files, seeded, unsynced};
+use crate::support::{ITEMS, contents, seeded, unsynced};
 
 /// Stores the values in three interleaved segments, and reads them at each stage of their life.
 fn round_trip<V: AsRef<[u8]>>(values: &[V]) {
