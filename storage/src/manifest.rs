@@ -56,6 +56,10 @@ impl Manifest {
     /// The manifest in force, and whether both copies have it. A damaged copy is set aside and noted in it.
     pub fn read(folder: &Folder) -> Result<(Self, bool)> {
         let (mut manifest, flaws, are_alike) = Self::read_copies(folder)?;
+        // A new store gets both copies before its first change, after which a missing one is damage.
+        if manifest == Self::default() && flaws.is_empty() && !are_alike {
+            return manifest.write(folder).map(|()| (manifest, true));
+        }
         for damage in flaws {
             folder.set_aside(&damage.file)?;
             if !manifest.incidents.iter().any(|incident| incident.damage == damage) {

@@ -119,7 +119,7 @@ impl Engine {
         let mut damage: Vec<_> = manifest.incidents.iter().map(|incident| incident.damage.clone()).collect();
         let (_, mut flawed) = Manifest::examine(&self.folder)?;
         // One that was found on opening is replaced only by the next change.
-        flawed.retain(|flaw| !damage.contains(flaw) && *manifest != Manifest::default());
+        flawed.retain(|flaw| !damage.contains(flaw));
         damage.extend(flawed);
         for info in &manifest.logs {
             let name = log::file_name(info.file);

@@ -49,7 +49,7 @@ impl Engine {
         let files = next.file_names();
         let partitions = Arc::new(open_segments(&self.folder, &next, &self.layers().partitions, false)?);
 
-        next.draft(&self.folder, !files.is_subset(&old_files))?;
+        next.draft(&self.folder, !files.is_subset(&old_files) || self.health.is_manifest_in_doubt())?;
         if let Some(output) = output {
             output.keep(&files);
         }
