@@ -135,6 +135,13 @@ impl Appender {
     /// Returns false for a repeat.
     #[inline(never)]
     fn store(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
+        if transaction.may_hide_items() {
+            // The clock may yet come back, and a new bucket would have replaced this one's readings.
+            let mut part = 1;
+            while transaction.reveal(arrival.readings, &arrival.bucket.part(part).to_vec())? {
+                part += 1;
+            }
+        }
         let Arrival { device, time, .. } = arrival;
         if let Some(open) = self.open.get_mut(device).filter(|open| open.latest.hour() == time.hour()) {
             if time > open.latest

@@ -41,6 +41,7 @@ mod snapshot;
 mod stats;
 mod store;
 pub mod subdoc;
+mod timekeeper;
 mod traits_codec;
 mod transaction;
 mod upkeep;

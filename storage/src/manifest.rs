@@ -14,6 +14,7 @@ use crate::damage::{Damage, Incident, Loss, MISSING};
 use crate::folder::Folder;
 use crate::rules::Rule;
 use crate::segment::SegmentInfo;
+use crate::timekeeper::KnownTime;
 use crate::{Error, Result, log, segment};
 
 pub(crate) const FILE_NAME: &str = "MANIFEST";
@@ -40,6 +41,7 @@ pub(crate) struct Manifest {
     pub segments: Vec<SegmentInfo>,
     /// The sealed rules that some segment still needs, oldest first.
     pub rules: Vec<Rule>,
+    pub time: KnownTime,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

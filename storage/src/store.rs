@@ -69,7 +69,7 @@ impl Store {
 
     /// The time by the store's clock, in nanoseconds since 1970.
     pub fn now(&self) -> u64 {
-        self.engine().now()
+        self.engine().time().now
     }
 
     /// The buckets, scopes and collections as they are now.
@@ -154,7 +154,9 @@ impl Store {
     }
 
     /// Flushes, and then merges each partition into one segment, dropping expired values and old tombstones.
+    /// It trusts the clock, even if that has just leapt far ahead.
     pub fn compact(&self) -> Result<()> {
+        self.engine().trust_clock();
         self.refresh_past_damage(|_| true)?;
         self.engine().compact()
     }

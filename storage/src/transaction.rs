@@ -157,6 +157,24 @@ impl Transaction<'_, '_> {
         )
     }
 
+    /// Whether the clock has leapt so far ahead that the items it expires are only hidden for now.
+    #[inline]
+    pub fn may_hide_items(&self) -> bool {
+        self.writer.now() != self.writer.trusted_time()
+    }
+
+    /// If only a leap of the clock has expired the item, gives it the expiry of a new one, so that it can be
+    /// added to rather than replaced. Returns whether a live item has the key afterwards.
+    pub fn reveal(&mut self, collection: &Collection, key: &[u8]) -> Result<bool> {
+        let (id, now) = (collection.id_in(self.store)?, self.writer.now());
+        let meta = self.writer.meta(id, key)?.filter(|meta| meta.is_live(self.writer.trusted_time()));
+        if let Some(hidden) = meta.as_ref().filter(|meta| !meta.is_live(now)) {
+            let expiry = Expiry::Never.resolve(self.writer.catalog(), id, now)?;
+            self.writer.patch(id, key, hidden, expiry, &hidden.traits, &[])?;
+        }
+        Ok(meta.is_some())
+    }
+
     /// Saves a follower's checkpoint.
     pub fn save(&mut self, follower: &Follower, cursor: &Cursor) -> Result<()> {
         follower.collection.id_in(self.store)?;

@@ -128,6 +128,7 @@ fn a_clock_that_is_set_back_does_not_prolong_a_lock_for_hours() {
     items.clock.set(seconds(START - 2));
     assert_fails!(items.upsert("k", "2"), Error::Locked);
     items.clock.set(seconds(START - 7200));
+    items.wait(10);
     items.upsert("k", "2").unwrap();
 }
 

@@ -72,6 +72,35 @@ fn appends_keep_a_buckets_expiry() {
 }
 
 #[test]
+fn appends_keep_a_bulk_expiry() {
+    let fixture = Fixture::new();
+    let buckets = fixture.collection("readings");
+    for minute in 1..4 {
+        fixture.add(&[reading(minute, 1)]);
+        buckets.expire(Duration::from_secs(100 * minute as u64)).unwrap();
+        let before = buckets.get_meta(BUCKET).unwrap();
+        fixture.add(&[reading(10 + minute, 1)]);
+        let after = buckets.get_meta(BUCKET).unwrap();
+        assert_eq!((after.expiry, after.rev), (before.expiry, before.rev + 1));
+        assert_ne!(after.expiry, 0);
+    }
+    assert_eq!(fixture.reopen().read("d", ..).len(), 6);
+}
+
+#[test]
+fn a_bucket_that_a_leap_of_the_clock_hides_is_added_to() {
+    let fixture = Fixture::new();
+    fixture.add(&[reading(10, 1)]);
+    fixture.collection("readings").expire(Duration::from_secs(100)).unwrap();
+    let present = Duration::from_nanos(fixture.store.now());
+    fixture.clock.set(2 * present);
+    assert!(fixture.read("d", ..).is_empty());
+    assert_eq!(fixture.add(&[reading(10, 1), reading(11, 1)]), (1, 1));
+    fixture.clock.set(present);
+    assert_eq!(fixture.read("d", ..), [reading(10, 1), reading(11, 1)]);
+}
+
+#[test]
 fn a_full_bucket_continues_in_the_item_that_it_names() {
     let large = |minute| reading(minute, format!("\"{}\"", "x".repeat(MAX_VALUE_BYTES / 2)));
     let all = [large(10), reading(11, 1), large(20), reading(5, 1)];

@@ -12,6 +12,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::Engine;
+use super::reclaim::Reclaimer;
 use crate::clock::nanos;
 
 #[derive(Default)]
@@ -43,8 +44,9 @@ impl Background {
     }
 
     /// Waits for every task, and for those that they start.
-    pub fn finish(&self) {
+    pub fn finish(&self, reclaimer: &Reclaimer) {
         self.closing.store(true, Ordering::Relaxed);
+        reclaimer.interrupt();
         while let Some(thread) = { self.threads.lock().pop() } {
             self.wake.notify_all();
             // A task that panicked has said so, and has published nothing half done.
@@ -58,8 +60,13 @@ impl Engine {
         self.spawn("settee-seal", |engine| {
             if engine.seal_waiting().is_ok() {
                 engine.compact_in_background();
+                engine.reclaim_in_background();
             }
         });
+    }
+
+    pub(super) fn reclaim_in_background(&self) {
+        if self.background.has_threads { self.note_use() } else { _ = self.reclaim_if_due() }
     }
 
     pub(super) fn compact_in_background(self: &Arc<Self>) {
@@ -96,7 +103,7 @@ impl Engine {
 
     /// With no thread to wait on, the first write after the interval does the sync.
     fn sync_if_due(self: &Arc<Self>, interval: Duration) {
-        let (since, now) = (&self.background.unsynced_since, self.clock.now().max(1));
+        let (since, now) = (&self.background.unsynced_since, self.timekeeper.clock.running() + 1);
         let oldest = since.compare_exchange(0, now, Ordering::SeqCst, Ordering::SeqCst).err().unwrap_or(now);
         if now.abs_diff(oldest) >= nanos(interval) {
             since.store(0, Ordering::SeqCst);
@@ -122,7 +129,11 @@ impl Engine {
         }
     }
 
-    fn spawn(self: &Arc<Self>, name: &str, task: impl FnOnce(&Arc<Self>) + Send + 'static) -> bool {
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        task: impl FnOnce(&Arc<Self>) + Send + 'static,
+    ) -> bool {
         if !self.background.has_threads {
             task(self);
             return true;

@@ -25,7 +25,7 @@ pub(super) struct Writing {
     /// Whether a memtable that waits to be sealed has changes that are in no log.
     older_unlogged: bool,
     /// The last change that a caller of this process expects to last.
-    owed_seq: u64,
+    pub owed_seq: u64,
     pub closed: bool,
 }
 
@@ -80,7 +80,7 @@ impl Engine {
         let active = &layers.recent[0];
         let log = if logged { Some(self.active_log(&mut state, active)?) } else { None };
 
-        let mut writer = Writer::new(&layers, &mut state, self.now(), self.memtable_bytes);
+        let mut writer = Writer::new(&layers, &mut state, self.time(), self.memtable_bytes);
         let result = f(&mut writer)?;
         let start = writer.commit();
         let table = active.table.read();

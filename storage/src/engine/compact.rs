@@ -2,8 +2,8 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use super::garbage::Garbage;
 use super::layers::Lookup;
 use super::merge::Merge;
 use super::{Engine, View};
@@ -22,14 +22,24 @@ const TIER: usize = 4;
 /// How much may be replaced in one step, unless one merge is larger.
 const STEP_BYTES: u64 = 64 << 20;
 /// Closing waits for a merge, unless it is this large and the partition can do without it.
-const LONG_MERGE_BYTES: u64 = 64 << 20;
+pub(super) const LONG_MERGE_BYTES: u64 = 64 << 20;
 const TOO_MANY_SEGMENTS: usize = 16;
+
+/// Which merges a close waits for.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    None,
+    /// The short ones, and those that their partition cannot do without.
+    Some,
+    Endless,
+}
 
 /// The newest segments of one partition.
 struct Job<'a> {
     inputs: &'a [Arc<Segment>],
     /// How many older segments the partition has.
     older: usize,
+    patience: Patience,
 }
 
 impl Job<'_> {
@@ -43,8 +53,8 @@ impl Engine {
     pub fn compact(self: &Arc<Self>) -> Result<()> {
         self.seal_all(&mut *self.lock_writing()?)?;
         let _compacting = self.compacting.lock();
-        let (now, layers) = (unix_seconds(self.now()), self.layers());
-        self.run_jobs(|segments| match segments {
+        let (now, layers) = (unix_seconds(self.time().trusted), self.layers());
+        self.run_jobs(Patience::Some, |segments| match segments {
             [only]
                 if only.has_own_file()
                     && only.info.tombstones == 0
@@ -61,7 +71,7 @@ impl Engine {
     /// Merges until no partition has a full tier.
     pub(super) fn compact_due(&self) -> Result<()> {
         let _compacting = self.compacting.lock();
-        while self.is_compaction_due() && self.run_jobs(full_tier)? {}
+        while self.is_compaction_due() && self.run_jobs(Patience::Some, full_tier)? {}
         Ok(())
     }
 
@@ -71,18 +81,15 @@ impl Engine {
 
     /// Merges, in each partition, as many of the newest segments as `choose` says. Returns false if it
     /// stopped early because the store is closing.
-    fn run_jobs(&self, choose: impl Fn(&[Arc<Segment>]) -> usize) -> Result<bool> {
-        let result = self.run_jobs_in(&self.view_for_erasing(), choose);
-        // Later writers see the tombstones, so a clock that was ahead can now be put right.
-        let _writing = self.writing.lock();
-        self.time_floor.store(0, Ordering::Relaxed);
-        result
-    }
-
-    fn run_jobs_in(&self, view: &View, choose: impl Fn(&[Arc<Segment>]) -> usize) -> Result<bool> {
+    pub(super) fn run_jobs(
+        &self,
+        patience: Patience,
+        choose: impl Fn(&[Arc<Segment>]) -> usize,
+    ) -> Result<bool> {
+        let view = &self.view_for_erasing();
         let jobs = view.layers.partitions.values().filter_map(|segments| {
             let older = segments.len() - choose(above_damage(segments));
-            (older < segments.len()).then(|| Job { inputs: &segments[older..], older })
+            (older < segments.len()).then(|| Job { inputs: &segments[older..], older, patience })
         });
         let mut jobs = jobs.peekable();
         while jobs.peek().is_some() {
@@ -106,20 +113,24 @@ impl Engine {
         Ok(true)
     }
 
-    /// A view in which whatever has expired stays so for now: no write can see it alive and build on it.
+    /// A view in which whatever has expired stays so: no write or rule can see it alive and build on it.
     fn view_for_erasing(&self) -> View {
         let _writing = self.writing.lock();
-        let view = self.view();
-        let now = unix_seconds(view.now);
-        if !view.layers.rules.is_empty() || view.segments().any(|info| info.expiries.any_between(0, now)) {
-            self.time_floor.fetch_max(view.now, Ordering::Relaxed);
-        }
-        view
+        self.view().at_trusted_time()
     }
 
     fn merge(&self, view: &View, job: &Job<'_>, output: &mut Output<'_>) -> Result<Option<SegmentInfo>> {
         let SegmentInfo { collection, partition, .. } = job.inputs[0].info;
         let partitioning = view.catalog().partitioning(collection).unwrap_or_default();
+        let horizon = Horizon::of(view, collection, self.timekeeper.known(view.seq).last_leap)?;
+        let gone_at = Garbage { view, horizon: &horizon, segments: job.inputs }.all_gone_at();
+        if job.older == 0
+            && !view.layers.has_gaps()
+            && gone_at.is_some_and(|second| second <= unix_seconds(view.now()))
+            && !view.layers.has_recent_changes((collection, partition))
+        {
+            return Ok(None);
+        }
         let most_entries = job.inputs.iter().map(|segment| segment.info.entries as usize).sum();
         let cursors = job
             .inputs
@@ -128,8 +139,13 @@ impl Engine {
             .filter_map(|segment| SegmentCursor::from(segment, Bound::Unbounded).transpose());
         let mut merge = Merge::new(cursors.collect::<Result<_>>()?);
         let mut writer = SegmentWriter::new(output, collection, partitioning, partition, most_entries)?;
-        let horizon = Horizon::of(view, collection)?;
-        let can_wait = job.bytes() > LONG_MERGE_BYTES && job.older + job.inputs.len() < TOO_MANY_SEGMENTS;
+        let can_wait = match job.patience {
+            Patience::None => true,
+            Patience::Some => {
+                job.bytes() > LONG_MERGE_BYTES && job.older + job.inputs.len() < TOO_MANY_SEGMENTS
+            }
+            Patience::Endless => false,
+        };
         // A later rule may yet be lost in a crash, and a memtable may hold a change from before it.
         let (rules, rules_seq) = (&*view.layers.rules, view.layers.foldable_seq());
         let (mut heads, mut key) = (Vec::new(), Vec::new());
@@ -148,14 +164,14 @@ impl Engine {
             rules.apply(collection, &key, rules_seq, &mut heads[0].meta);
             // A memtable may hold a change, such as a touch, that was made before the item expired.
             let lookup = Lookup { collection, key: &key, seq: view.seq, active: None };
-            if heads[0].meta.is_live(view.now)
+            if heads[0].meta.is_live(view.now())
                 || rules.apply(collection, &key, view.seq, &mut heads[0].meta.clone())
                 || view.layers.search_recent(lookup, |_, _| Ok(Some(())))?.is_some()
             {
                 write_joined(&key, &heads, rules, &mut merge, &mut writer)?;
             } else if job.older > 0 || !horizon.has_passed(&heads[0].meta) {
                 let tombstone =
-                    Head { meta: as_of(heads[0].meta.clone(), view.now), form: Form::Whole, base: Cas(0) };
+                    Head { meta: as_of(heads[0].meta.clone(), view.now()), form: Form::Whole, base: Cas(0) };
                 writer.add_text(&key, tombstone, &[])?;
             }
         }

@@ -45,6 +45,11 @@ impl Layers {
         gaps.map(|gap| gap.resumes_at - 1).fold(self.sealed_seq(), u64::min)
     }
 
+    /// Whether changes are missing from a log.
+    pub fn has_gaps(&self) -> bool {
+        self.incidents.iter().any(|incident| incident.gap.is_some())
+    }
+
     /// For `manifest` to keep: those of its segments in which damage has been met, unless any open sees it.
     pub fn damaged_segments(&self, manifest: &Manifest) -> Vec<((u64, u64), String)> {
         let whole = self.partitions.values().flatten().filter(|segment| segment.is_whole());

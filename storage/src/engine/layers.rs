@@ -1,11 +1,12 @@
 //! The memtables and segments at one moment, and how to find one key's newest version in them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
 use parking_lot::RwLock;
 
+use super::Engine;
 use crate::catalog::{Catalog, CollectionId};
 use crate::damage::Incident;
 use crate::log::Log;
@@ -39,6 +40,7 @@ pub(super) struct Layers {
     pub catalog: Arc<Catalog>,
     pub rules: Arc<Rules>,
     pub incidents: Arc<[Incident]>,
+    pub engine: Weak<Engine>,
     pub cache: Arc<PageCache>,
     pub dir: Arc<std::path::PathBuf>,
 }
@@ -133,7 +135,7 @@ impl Layers {
 
     /// Calls `f` for each segment that has the key, newest first, until it gives something.
     #[inline]
-    fn search_segments<T>(
+    pub fn search_segments<T>(
         &self,
         Lookup { collection, key, .. }: Lookup<'_>,
         mut f: impl FnMut(&mut SegmentCursor) -> Result<Option<T>>,

@@ -11,6 +11,7 @@ mod backup;
 mod check;
 mod commit;
 mod compact;
+mod garbage;
 mod intact;
 mod layers;
 mod locate;
@@ -18,16 +19,18 @@ mod merge;
 mod open;
 mod publish;
 mod rebuild;
+mod reclaim;
 mod replay;
 mod resume;
 mod rule_log;
 mod scan;
 mod seal;
+mod time;
 mod view;
 mod writer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -39,23 +42,28 @@ pub(crate) use writer::Writer;
 use self::background::Background;
 use self::commit::{GroupSync, Writing};
 use self::layers::{Layers, Recent};
+use self::reclaim::Reclaimer;
 use self::resume::Health;
+use crate::Durability;
 use crate::folder::Folder;
 use crate::manifest::Manifest;
-use crate::{Clock, Durability};
+use crate::timekeeper::{Time, Timekeeper};
 
 pub(crate) struct Engine {
     pub folder: Folder,
     durability: Durability,
     memtable_bytes: usize,
-    clock: Arc<dyn Clock>,
-    /// While a compaction erases items that had expired by this instant, time does not run behind it.
-    time_floor: AtomicU64,
+    timekeeper: Timekeeper,
+    /// Trusted time is not behind this second after a crash, unless saving it failed.
+    saved_second: AtomicU32,
 
     layers: RwLock<Arc<Layers>>,
     /// The last change that readers see, and the last that is in the log or in segments.
     visible_seq: AtomicU64,
     logged_seq: AtomicU64,
+    /// The last change from before the store was opened, and the last rule since.
+    opened_seq: u64,
+    last_rule_seq: AtomicU64,
 
     compacting: Mutex<()>,
     writing: Mutex<Writing>,
@@ -64,16 +72,12 @@ pub(crate) struct Engine {
     manifest: Mutex<Manifest>,
     group_sync: GroupSync,
     background: Background,
+    reclaimer: Reclaimer,
     health: Health,
     folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
 }
 
 impl Engine {
-    #[inline]
-    pub fn now(&self) -> u64 {
-        self.clock.now().max(self.time_floor.load(Ordering::Relaxed))
-    }
-
     #[inline]
     pub fn visible_seq(&self) -> u64 {
         self.visible_seq.load(Ordering::Acquire)
@@ -81,10 +85,14 @@ impl Engine {
 
     #[inline]
     pub fn view(&self) -> View {
-        let now = self.now();
+        self.view_at(self.time())
+    }
+
+    #[inline]
+    fn view_at(&self, time: Time) -> View {
         // Read under the lock, the number cannot be of a memtable that these layers lack.
         let layers = self.layers.read();
-        View { seq: self.visible_seq(), layers: layers.clone(), now }
+        View { seq: self.visible_seq(), layers: layers.clone(), time }
     }
 
     fn layers(&self) -> Arc<Layers> {

@@ -1,8 +1,8 @@
 //! Opening a folder, which includes recovery, and closing it.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -15,10 +15,12 @@ use super::locate::{data_file_number, lock_or_create};
 use super::publish::open_segments;
 use super::replay::recover;
 use super::rule_log::recover_rules;
+use crate::clock::unix_seconds;
 use crate::folder::Folder;
 use crate::log::Log;
 use crate::manifest::Manifest;
 use crate::segment::PageCache;
+use crate::timekeeper::Timekeeper;
 use crate::{Durability, Error, Options, Result};
 
 const MAX_MEMTABLE_BYTES: usize = 1 << 30;
@@ -59,16 +61,20 @@ impl Engine {
             partitions: Arc::new(partitions),
             catalog: manifest.catalog.clone(),
             incidents: manifest.incidents.as_slice().into(),
+            engine: Weak::new(),
             cache: Arc::new(PageCache::new(options.cache_bytes)),
             dir: Arc::new(dir.to_owned()),
         };
-        let engine = Arc::new(Self {
+        let engine = Arc::new_cyclic(|engine| Self {
             folder,
             durability: options.durability,
             memtable_bytes: options.memtable_bytes.min(MAX_MEMTABLE_BYTES),
-            clock: options.clock,
-            time_floor: AtomicU64::new(0),
-            layers: RwLock::new(Arc::new(layers)),
+            timekeeper: Timekeeper::new(options.clock, manifest.time, last_cas),
+            saved_second: AtomicU32::new(unix_seconds(manifest.time.trusted)),
+            opened_seq: seq,
+            last_rule_seq: AtomicU64::new(0),
+            reclaimer: Default::default(),
+            layers: RwLock::new(Arc::new(Layers { engine: engine.clone(), ..layers })),
             visible_seq: AtomicU64::new(seq),
             logged_seq: AtomicU64::new(seq),
             compacting: Mutex::default(),
@@ -90,6 +96,7 @@ impl Engine {
         if engine.layers().recent.iter().filter_map(|recent| recent.log.get()).any(|log| log.was_left_open) {
             engine.health.doubt();
         }
+        engine.note_use();
         Ok(engine)
     }
 
@@ -102,7 +109,11 @@ impl Engine {
         if saved.as_ref().is_ok_and(|&sealed| sealed) {
             self.compact_in_background();
         }
-        self.background.finish();
+        self.background.finish(&self.reclaimer);
+        if keep && saved.is_ok() {
+            self.reclaim_at_close();
+            self.save_probation();
+        }
         // A compaction that a caller started must not outlive the lock.
         let _compacting = self.compacting.lock();
         let is_durable = self.are_writes_durable();

@@ -1,6 +1,7 @@
 //! Writes rules to the log, and finds them there again.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::layers::{Layers, Recent};
 use super::{Engine, Writer};
@@ -25,6 +26,7 @@ impl Engine {
             Ok(rule)
         };
         let enact = |rule: &Rule| {
+            self.last_rule_seq.store(rule.seq, Ordering::Relaxed);
             let mut layers = self.layers.write();
             let rules = Arc::new(layers.rules.iter().chain([rule]).cloned().collect());
             *layers = Arc::new(Layers { rules, ..Layers::clone(&layers) });

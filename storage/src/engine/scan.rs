@@ -212,6 +212,7 @@ impl Versions {
         if !self.view.layers.rules.is_empty() {
             self.apply_rules(&mut meta);
         }
+        self.view.witness(&meta);
         Ok(meta)
     }
 
@@ -231,7 +232,9 @@ impl Versions {
         if let Source::Segment(cursor) = self.merge.newest()
             && let Some(item) = cursor.shared_item(&self.view.layers.cache, self.range.end())?
         {
-            return Ok(if self.view.layers.rules.is_empty() { item } else { self.under_rules(item) });
+            let item = if self.view.layers.rules.is_empty() { item } else { self.under_rules(item) };
+            self.view.witness(item.meta());
+            return Ok(item);
         }
         self.view
             .item(self.collection, self.key())?

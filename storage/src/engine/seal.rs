@@ -16,6 +16,7 @@ impl Engine {
     pub fn flush(self: &Arc<Self>) -> Result<()> {
         self.seal_all(&mut *self.lock_writing()?)?;
         self.compact_in_background();
+        self.reclaim_in_background();
         Ok(())
     }
 

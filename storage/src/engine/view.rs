@@ -4,20 +4,35 @@ use std::sync::Arc;
 
 use super::layers::{Layers, Lookup};
 use crate::catalog::{Catalog, CollectionId};
+use crate::item::has_expired;
 use crate::segment::SegmentInfo;
+use crate::timekeeper::Time;
 use crate::{Item, Meta, Result};
 
 #[derive(Clone)]
 pub(crate) struct View {
     pub(super) layers: Arc<Layers>,
     pub(super) seq: u64,
-    pub(super) now: u64,
+    pub(super) time: Time,
 }
 
 impl View {
     #[inline]
     pub fn now(&self) -> u64 {
-        self.now
+        self.time.now
+    }
+
+    /// The same, but with the items that only a leap of the clock has expired.
+    pub fn at_trusted_time(self) -> Self {
+        Self { time: Time { now: self.time.trusted, ..self.time }, ..self }
+    }
+
+    /// To be called on each version that a reader gets, so that what has been seen to expire stays expired.
+    #[inline]
+    pub(super) fn witness(&self, meta: &Meta) {
+        if has_expired(meta.expiry, self.time.trusted) {
+            self.layers.engine.upgrade().inspect(|engine| engine.save_time(meta.expiry));
+        }
     }
 
     pub fn seq(&self) -> u64 {
@@ -32,13 +47,18 @@ impl View {
     /// The newest version's metadata, whether it is live, expired or a tombstone.
     #[inline]
     pub fn meta(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Meta>> {
-        self.layers.meta(Lookup { collection, key, seq: self.seq, active: None })
+        let meta = self.layers.meta(Lookup { collection, key, seq: self.seq, active: None })?;
+        Ok(meta.inspect(|meta| self.witness(meta)))
     }
 
     /// The newest version, whether it is live, expired or a tombstone.
     #[inline]
     pub fn item(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Item>> {
-        self.layers.item(Lookup { collection, key, seq: self.seq, active: None })
+        let found = self.layers.item(Lookup { collection, key, seq: self.seq, active: None });
+        if let Ok(Some(item)) = &found {
+            self.witness(&item.meta);
+        }
+        found
     }
 
     pub fn segments(&self) -> impl Iterator<Item = &SegmentInfo> {

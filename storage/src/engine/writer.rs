@@ -10,6 +10,7 @@ use crate::delta::Delta;
 use crate::item::{CAS_COUNTER_BITS, Content, Splice, Traits};
 use crate::memtable::{Change, Memtable, Payload, Savepoint, Tip};
 use crate::row::Row;
+use crate::timekeeper::Time;
 use crate::{Cas, Error, Item, Meta, Removal, Result, Xattrs};
 
 /// The most that one atomic write may add to the log.
@@ -23,7 +24,7 @@ pub(crate) struct Writer<'a> {
     layers: &'a Layers,
     table: RwLockWriteGuard<'a, Memtable>,
     state: &'a mut Writing,
-    now: u64,
+    time: Time,
     start: Option<Savepoint>,
     ops_limit: usize,
 }
@@ -40,11 +41,11 @@ struct Target<'a> {
 
 impl<'a> Writer<'a> {
     #[inline]
-    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, now: u64, budget: usize) -> Self {
+    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, time: Time, budget: usize) -> Self {
         let mut table = layers.recent[0].table.write();
         table.make_room(budget);
         let (start, ops_limit) = (Some(table.savepoint()), table.ops().len() + MAX_BATCH_BYTES);
-        Self { layers, table, state, now, start, ops_limit }
+        Self { layers, table, state, time, start, ops_limit }
     }
 
     /// Keeps the changes, and returns the point from before them.
@@ -55,7 +56,13 @@ impl<'a> Writer<'a> {
 
     #[inline]
     pub fn now(&self) -> u64 {
-        self.now
+        self.time.now
+    }
+
+    /// Earlier than `now` while a leap of the clock is not trusted.
+    #[inline]
+    pub fn trusted_time(&self) -> u64 {
+        self.time.trusted
     }
 
     #[inline]
@@ -113,7 +120,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn next_stamp(&self) -> (Cas, u64) {
         // The largest CAS is what a locked item shows, so a clock at the end of time is held well short of it.
-        let earliest = (self.state.last_cas + 1).max(self.now.min(i64::MAX as u64));
+        let earliest = (self.state.last_cas + 1).max(self.time.trusted.min(i64::MAX as u64));
         let seq = self.table.next_seq();
         (Cas(earliest + (seq.wrapping_sub(earliest) & ((1 << CAS_COUNTER_BITS) - 1))), seq)
     }

@@ -5,6 +5,7 @@ use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
 use crate::engine::{View, Writer};
 use crate::item::{Content, Traits};
+use crate::timekeeper::PastLeap;
 use crate::{Collection, Commit, Error, Items, KeyRange, Meta, Removal, Result, Snapshot, Xattrs};
 
 const CHECKPOINTS: CollectionId = CollectionId::CHECKPOINTS;
@@ -79,19 +80,20 @@ fn parse(checkpoint: &[u8]) -> Result<Cursor> {
 /// The point before which a collection's tombstones are of no use to anyone.
 pub(crate) struct Horizon {
     followers: Point,
-    second: u32,
+    last_leap: PastLeap,
+    now: u32,
 }
 
 impl Horizon {
-    pub fn of(view: &View, collection: CollectionId) -> Result<Self> {
-        match Self::read(view, collection) {
+    pub fn of(view: &View, collection: CollectionId, last_leap: PastLeap) -> Result<Self> {
+        match Self::read(view, collection, last_leap) {
             // A follower whose checkpoint is hidden may need any of them.
-            Err(Error::Damaged { .. }) => Ok(Self { followers: Point::default(), second: 0 }),
+            Err(Error::Damaged { .. }) => Ok(Self { followers: Point::default(), last_leap, now: 0 }),
             horizon => horizon,
         }
     }
 
-    fn read(view: &View, collection: CollectionId) -> Result<Self> {
+    fn read(view: &View, collection: CollectionId, last_leap: PastLeap) -> Result<Self> {
         let mut followers = Point { seq: u64::MAX, second: u32::MAX };
         for item in
             Items::new(view.clone().versions(CHECKPOINTS, KeyRange::prefix(collection.0.to_be_bytes()))?)
@@ -99,12 +101,24 @@ impl Horizon {
             let Point { seq, second } = parse(&item?.value)?.since;
             followers = Point { seq: followers.seq.min(seq), second: followers.second.min(second) };
         }
-        Ok(Self { followers, second: unix_seconds(view.now()).saturating_sub(TOMBSTONE_SECONDS) })
+        Ok(Self { followers, last_leap, now: unix_seconds(view.now()) })
     }
 
     /// Whether a tombstone or an expired item can be forgotten.
     pub fn has_passed(&self, meta: &Meta) -> bool {
-        let removed_at = meta.expiry.max(unix_seconds(meta.cas.0));
-        removed_at <= self.second && meta.seq <= self.followers.seq && meta.expiry <= self.followers.second
+        self.forgets_at(meta).is_some_and(|second| second <= self.now)
+    }
+
+    /// When a version can be forgotten, unless it lasts or a follower has yet to pass it.
+    pub fn forgets_at(&self, meta: &Meta) -> Option<u32> {
+        self.passes_at(meta.seq, meta.expiry, meta.removed_at()?)
+    }
+
+    /// [`Self::forgets_at`] for any version whose figures are no later than these.
+    pub fn passes_at(&self, seq: u64, expiry: u32, removed_at: u32) -> Option<u32> {
+        let removed_at =
+            if seq > self.last_leap.seq { removed_at.max(self.last_leap.second) } else { removed_at };
+        (seq <= self.followers.seq && expiry <= self.followers.second)
+            .then(|| removed_at.saturating_add(TOMBSTONE_SECONDS))
     }
 }

@@ -80,7 +80,9 @@ impl Collection {
 }
 
 impl Changes {
-    fn new(snapshot: Snapshot, collections: Vec<CollectionId>, cursor: Cursor) -> Self {
+    fn new(mut snapshot: Snapshot, collections: Vec<CollectionId>, cursor: Cursor) -> Self {
+        // A reader may erase its copy of what has expired, so it is not told what a leap of the clock hides.
+        snapshot.view = snapshot.view.at_trusted_time();
         Self { snapshot, collections, cursor, versions: None }
     }
 
@@ -115,7 +117,7 @@ impl Changes {
                 continue;
             };
             let until = pass.until;
-            // A clock that is set back brings expired items back, which is a change too.
+            // After a crash, trusted time may be behind a cursor, and must then cover those seconds again.
             let (earlier, later) = (since.second.min(until.second), since.second.max(until.second));
             let Some(versions) = &mut self.versions else {
                 let Some(&collection) = self.collections.iter().find(|&&id| id >= pass.collection) else {

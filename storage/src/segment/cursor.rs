@@ -10,7 +10,7 @@ use super::page_reader::PageReader;
 use super::{PageCache, Segment};
 use crate::shared_item::{Place, Rebuilt};
 use crate::version::{Head, RowSink, TextSink};
-use crate::{Error, Item, Result, SharedItem};
+use crate::{Error, Item, Meta, Result, SharedItem};
 
 /// A scan rebuilds about this much at a time, unless its range or the page ends sooner.
 const SCAN_STEP_BYTES: usize = 32 << 10;
@@ -76,7 +76,31 @@ pub(crate) struct SegmentCursor {
     rebuilt: Option<Arc<Rebuilt>>,
 }
 
+/// The keys and metadata of one page, and its length.
+pub(crate) struct SampledPage {
+    pub bytes: u64,
+    pub versions: Vec<(Vec<u8>, Meta)>,
+}
+
 impl SegmentCursor {
+    /// Up to `count` evenly spaced pages.
+    pub fn sample_pages(segment: &Arc<Segment>, count: usize) -> Result<Vec<SampledPage>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let (pages, (mut cursor, _)) = (segment.open()?.pages(), Self::search(segment, &[])?);
+        let count = count.min(pages);
+        let sample = |number| {
+            cursor.open_page((2 * number + 1) * pages / (2 * count))?;
+            let entries = 0..cursor.scratch.get().reader.entries();
+            let versions = entries.map(|entry| {
+                cursor.move_to(entry).and_then(|_| Ok((cursor.key().into(), cursor.head()?.meta)))
+            });
+            Ok(SampledPage { versions: versions.collect::<Result<_>>()?, bytes: cursor.span.len() as u64 })
+        };
+        (0..count).map(sample).collect()
+    }
+
     /// At the version of `key`, if the segment has one. The cursor cannot advance, or give its key.
     pub fn at(segment: &Arc<Segment>, key: &[u8]) -> Result<Option<Self>> {
         let (mut cursor, place) = Self::search(segment, key)?;

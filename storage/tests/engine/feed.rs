@@ -6,7 +6,7 @@ use crate::items_support::{Fixture, assert_fails, expiring, seconds};
 use crate::support::DAY;
 
 /// The changes since `cursor`, which moves past them.
-fn drain(items: &Collection, cursor: &mut Cursor) -> Vec<(String, Option<Removal>)> {
+pub fn drain(items: &Collection, cursor: &mut Cursor) -> Vec<(String, Option<Removal>)> {
     let (mut changes, mut all) = (items.changes(cursor.clone()).unwrap(), Vec::new());
     while let Some(change) = changes.next_change().unwrap() {
         all.push((String::from_utf8(change.key.into()).unwrap(), change.meta.removal()));
@@ -65,8 +65,8 @@ fn an_expiry_is_reported_after_the_clock_has_been_set_back() {
     assert_eq!(drain(&items, &mut cursor), [("old".into(), Some(Removal::Expiry))]);
     items.clock.set(before);
     items.upsert_with("k", "1", expiring(seconds(5))).unwrap();
-    assert!(items.exists("old").unwrap());
-    assert_eq!(drain(&items, &mut cursor), [("k".into(), None), ("old".into(), None)]);
+    assert!(!items.exists("old").unwrap());
+    assert_eq!(drain(&items, &mut cursor), [("k".into(), None)]);
     items.wait(5);
     assert_eq!(drain(&items, &mut cursor), [("k".into(), Some(Removal::Expiry))]);
 }

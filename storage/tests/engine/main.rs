@@ -1,5 +1,7 @@
 //! The engine as a whole: its layers, its files and its change feed.
 
+mod bulk_expiry;
+mod clock;
 mod feed;
 #[path = "../items_support/mod.rs"]
 mod items_support;
@@ -7,4 +9,5 @@ mod keyspaces;
 mod model;
 mod recovery;
 mod round_trip;
+mod space;
 mod support;

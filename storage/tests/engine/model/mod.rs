@@ -27,6 +27,8 @@ struct Run {
     collections: [Collection; 2],
     options: Options,
     clock: Arc<ManualClock>,
+    /// The true time, whatever the wall clock says.
+    now: u32,
     model: Model,
     last_cas: Cas,
     snapshots: Vec<(Snapshot, [Collection; 2], Model, u32)>,
@@ -106,6 +108,7 @@ impl Run {
             store,
             options,
             clock,
+            now: START,
             model: Model::new(),
             last_cas: Cas(0),
             snapshots: Vec::new(),
@@ -115,10 +118,6 @@ impl Run {
         };
         run.save_followers();
         run
-    }
-
-    fn now(&self) -> u32 {
-        (self.clock.now() / 1_000_000_000) as u32
     }
 
     fn take(&mut self, step: Step) {
@@ -135,10 +134,19 @@ impl Run {
             Step::Expire(at, prefix, ttl, only_unset) => {
                 self.expire(at, ttl, ExpireOptions { prefix: &prefix, only_unset });
             }
-            Step::Wait(time) => self.clock.advance(seconds(time)),
+            Step::Wait(time) => {
+                self.clock.advance(seconds(time));
+                self.now += time;
+            }
+            Step::SetClock(behind) => self.set_clock(self.now.saturating_sub(behind)),
+            Step::Leap(steps) => self.leap(steps),
             Step::Flush => self.store.flush().unwrap(),
             Step::Compact => self.store.compact().unwrap(),
             Step::Reopen => {
+                // With a wrong clock, only a write tells the next opening how late it is.
+                if self.clock.now() != seconds(self.now).as_nanos() as u64 {
+                    self.save_followers();
+                }
                 self.store.close().unwrap();
                 self.store = Store::open_with(self.folder.path(), self.options.clone()).unwrap();
                 self.collections = open_collections(&self.store);
@@ -152,12 +160,29 @@ impl Run {
             }
             Step::Snapshot => {
                 let snapshot = self.store.snapshot().unwrap();
-                self.snapshots.push((snapshot, self.collections.clone(), self.model.clone(), self.now()));
+                self.snapshots.push((snapshot, self.collections.clone(), self.model.clone(), self.now));
             }
             Step::Scan(at, range, after) => self.scan(at, &range, after.as_ref()),
             Step::Follow(limit) => self.follow(limit),
             Step::CheckAll => self.check_all(),
         }
+    }
+
+    fn set_clock(&self, second: u32) {
+        // The store knows only the times that it has seen.
+        self.store.now();
+        self.clock.set(seconds(second));
+        self.store.now();
+    }
+
+    fn leap(&mut self, steps: Vec<Step>) {
+        let later = self.now + 3650 * DAY;
+        self.set_clock(later);
+        steps.into_iter().for_each(|step| self.take(step));
+        for ((at, key), version) in &self.model {
+            check_get(self.collections[*at].get(key), Some(version), later);
+        }
+        self.set_clock(self.now);
     }
 
     fn batch(&mut self, writes: &[(Place, Write)]) {
@@ -168,7 +193,7 @@ impl Run {
 
     /// The model touches each item.
     fn expire(&mut self, at: usize, ttl: u32, options: ExpireOptions<'_>) {
-        let now = self.now();
+        let now = self.now;
         let touched: Vec<_> = live(&self.model, at, now)
             .filter(|(key, old)| key.starts_with(options.prefix) && (old.expiry == 0 || !options.only_unset))
             .map(|(key, old)| ((at, key.clone()), Write::Touch { ttl }.apply(Some(old), now).unwrap()))
@@ -197,7 +222,7 @@ impl Run {
     fn expect(&mut self, writes: &[(Place, Write)], result: Result<Vec<Mutation>>) {
         let mut changed = Model::new();
         let allowed = writes.iter().all(|(place, write)| {
-            let new = write.apply(changed.get(place).or(self.model.get(place)), self.now());
+            let new = write.apply(changed.get(place).or(self.model.get(place)), self.now);
             new.map(|new| changed.insert(place.clone(), new)).is_some()
         });
         assert_eq!(result.is_ok(), allowed, "{result:?} for {writes:?}");
@@ -209,7 +234,7 @@ impl Run {
     }
 
     fn check_key(&self, place @ (at, key): &Place) {
-        let (version, now) = (self.model.get(place), self.now());
+        let (version, now) = (self.model.get(place), self.now);
         check_get(self.collections[*at].get(key), version, now);
         match (self.collections[*at].get_meta(key), version) {
             (Ok(meta), Some(version)) => version.check_meta(&meta, now),
@@ -223,19 +248,19 @@ impl Run {
             Range::Between(start, end) => (start.clone(), end.clone()).contains(key),
             Range::Prefix(prefix) => key.starts_with(prefix),
         };
-        let expected = live(&self.model, at, self.now()).filter(|(key, _)| is_in(key) && Some(*key) > after);
+        let expected = live(&self.model, at, self.now).filter(|(key, _)| is_in(key) && Some(*key) > after);
         let range = match range.clone() {
             Range::Between(start, end) => KeyRange::new::<Key>((start, end)),
             Range::Prefix(prefix) => KeyRange::prefix(prefix),
         };
         let (range, collection) = (after.into_iter().fold(range, KeyRange::after), &self.collections[at]);
         let (items, keys) = (collection.scan(range.clone()).unwrap(), collection.keys(range).unwrap());
-        check_scan(items, keys, expected.collect(), self.now());
+        check_scan(items, keys, expected.collect(), self.now);
     }
 
     fn follow(&mut self, limit: usize) {
         let mut changes = self.store.changes(serde_json::from_str(&self.cursor).unwrap()).unwrap();
-        let now = self.now();
+        let now = self.now;
         for _ in 0..limit {
             let Some(change) = changes.next_change().unwrap() else {
                 let live = self.model.iter().filter(|(_, version)| version.removal(now).is_none());

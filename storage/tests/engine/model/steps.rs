@@ -31,6 +31,10 @@ pub enum Step {
     /// A bulk expiry: the collection, the prefix, the TTL, and whether only for items without one.
     Expire(usize, Key, u32, bool),
     Wait(u32),
+    /// Sets the wall clock this far behind the true time.
+    SetClock(u32),
+    /// Sets the wall clock years ahead, takes these steps, and puts it right.
+    Leap(Vec<Step>),
     Flush,
     Compact,
     Reopen,
@@ -138,6 +142,9 @@ pub fn step() -> impl Strategy<Value = Step> {
         5 => (0..2_usize, key(), select(vec![0, 0, 3, 6, 14, 250]), ttl(), any::<bool>()).prop_map(
             |(at, key, len, ttl, only_unset)| Step::Expire(at, key.into_iter().take(len).collect(), ttl, only_unset)
         ),
+        2 => select(vec![0, 0, 1, 50, DAY, u32::MAX]).prop_map(Step::SetClock),
+        1 => vec(select(vec![Step::Flush, Step::Reopen, Step::Follow(usize::MAX), Step::Wait(100)]), 0..4)
+            .prop_map(Step::Leap),
         12 => Just(Step::Flush),
         2 => Just(Step::Compact),
         3 => Just(Step::Reopen),
