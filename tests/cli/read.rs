@@ -114,3 +114,38 @@ fn csv_names_devices_that_the_readings_do_not() {
     );
     assert_eq!(scratch.run("read roof --csv").text(), "ts,v\n2024-01-31T10:00:00Z,1\n");
 }
+
+#[test]
+fn rows_that_nearly_share_an_outline_keep_their_own_columns() {
+    let scratch = Scratch::new();
+    let values = [
+        "1",
+        "{\"x\":2}",
+        "{}",
+        "\"a\\\",}\"",
+        "[3,{\"y\":\"]\"}]",
+        "null",
+        "4,\"v\":5",
+        "{\"x\":\"-6\"}",
+        "7",
+    ];
+    let line =
+        |(second, value)| format!("{{\"ts\":\"2026-01-01T00:00:0{second}Z\",\"v\":{value},\"w\":0}}\n");
+    scratch.feed("ingest", values.iter().enumerate().map(line).collect::<String>()).ok();
+    let ran = scratch.run("read --csv").ok();
+    let after_time: Vec<_> = ran.text().lines().map(|line| line.split_once(',').unwrap().1).collect();
+    let quoted = ["\"a\"\",}\",0,,", "\"[3,{\"\"y\"\":\"\"]\"\"}]\",0,,"];
+    let expected = [
+        "v,w,v.x,v_2",
+        "1,0,,",
+        ",0,2,",
+        "{},0,,",
+        quoted[0],
+        quoted[1],
+        ",0,,",
+        "4,0,,5",
+        ",0,'-6,",
+        "7,0,,",
+    ];
+    assert_eq!(after_time, expected);
+}

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -25,9 +26,11 @@ impl<'a> Cell<'a> {
         Self { text: text.into(), is_number: false }
     }
 
-    fn of(json: &'a str) -> Self {
+    /// From one JSON value, or from nothing.
+    #[inline]
+    pub fn of(json: &'a str) -> Self {
         match json.as_bytes() {
-            b"null" => Self::default(),
+            b"" | b"null" => Self::default(),
             [b'"', ..] => Self { text: unquoted(json), is_number: false },
             [b'-' | b'0'..=b'9', ..] => Self { text: json.into(), is_number: true },
             _ => Self::text(json),
@@ -36,29 +39,38 @@ impl<'a> Cell<'a> {
 }
 
 /// Half of a surrogate pair has no text of its own, so such a string keeps its escapes.
+#[inline]
 fn unquoted(string: &str) -> Cow<'_, str> {
     let inner = &string[1..string.len() - 1];
-    if inner.contains('\\') {
+    if inner.bytes().fold(false, |found, byte| found | (byte == b'\\')) {
         serde_json::from_str(string).map_or(inner.into(), Cow::Owned)
     } else {
         inner.into()
     }
 }
 
-/// The row's cells in order. Those of nested objects have dotted names.
-pub fn split(json: &[u8]) -> Result<Vec<(Cow<'_, str>, Cell<'_>)>> {
-    let not_json = |cause: &dyn fmt::Display| Failure::about("a row is not JSON", cause);
-    let json = str::from_utf8(json).map_err(|cause| not_json(&cause))?.trim_ascii();
-    if !json.starts_with('{') {
-        return Ok(vec![(WHOLE_ROW.into(), Cell::of(json))]);
+#[inline]
+pub fn as_text(row: &[u8]) -> Result<&str> {
+    Ok(str::from_utf8(row).map_err(not_json)?.trim_ascii())
+}
+
+fn not_json(cause: impl fmt::Display) -> Failure {
+    Failure::about("a row is not JSON", cause)
+}
+
+/// The name and place of each of the row's values, in order. Those of nested objects have dotted names.
+pub fn split(row: &str) -> Result<Vec<(Cow<'_, str>, Range<usize>)>> {
+    if !row.starts_with('{') {
+        return Ok(vec![(WHOLE_ROW.into(), 0..row.len())]);
     }
     let mut cells = Vec::with_capacity(16);
-    Flatten { cells: &mut cells, parent: None, level: 1 }.object(json).map_err(|cause| not_json(&cause))?;
+    Flatten { row, cells: &mut cells, parent: None, level: 1 }.object(row).map_err(not_json)?;
     Ok(cells)
 }
 
 struct Flatten<'a, 'json> {
-    cells: &'a mut Vec<(Cow<'json, str>, Cell<'json>)>,
+    row: &'json str,
+    cells: &'a mut Vec<(Cow<'json, str>, Range<usize>)>,
     parent: Option<&'a str>,
     level: usize,
 }
@@ -85,11 +97,13 @@ impl<'json> Visitor<'json> for Flatten<'_, 'json> {
             };
             let count_before = self.cells.len();
             if value.starts_with('{') && self.level < FLATTENED_LEVELS {
-                let nested = Flatten { cells: self.cells, parent: Some(&name), level: self.level + 1 };
+                let nested =
+                    Flatten { row: self.row, cells: self.cells, parent: Some(&name), level: self.level + 1 };
                 nested.object(value).map_err(serde::de::Error::custom)?;
             }
             if self.cells.len() == count_before {
-                self.cells.push((name, Cell::of(value)));
+                let start = value.as_ptr().addr() - self.row.as_ptr().addr();
+                self.cells.push((name, start..start + value.len()));
             }
         }
         Ok(())

@@ -1,9 +1,12 @@
 //! The union of all rows' fields, and each row's cells in that order.
 
+use std::ops::Range;
+
 use console::measure_text_width;
 use foldhash::HashMap;
 
 use super::cells::{self, Cell};
+use super::outlines::{Outlines, Placed};
 use super::{Row, Sink};
 use crate::cli::text::printable;
 use crate::cli::{Failure, Result};
@@ -12,26 +15,24 @@ use crate::cli::{Failure, Result};
 const MAX_COLUMNS: usize = 16_384;
 const DEVICE_HEADING: &str = "device";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Column {
     /// Differs from that of every other column.
     pub heading: String,
     /// The width of its widest cell on a terminal, if that was asked for.
     pub width: usize,
-    /// Whether it has a cell that is neither empty nor a number.
+    /// Whether it has a cell that is neither empty nor a number, if widths were asked for.
     pub has_text: bool,
-    /// The number of rows in which it holds the row's device.
+    /// The number of rows, from the first, in which it holds the row's device.
     device_matches: u64,
-    /// The last row that had a cell in it, from 1.
+    /// The last parsed row that had a cell in it, from 1.
     last_row: u64,
 }
 
 impl Column {
-    fn notice(&mut self, cell: &Cell, measures: bool) {
+    fn measure(&mut self, cell: &Cell) {
         self.has_text |= !cell.is_number && !cell.text.is_empty();
-        if measures {
-            self.width = self.width.max(measure_text_width(&printable(&cell.text)));
-        }
+        self.width = self.width.max(measure_text_width(&printable(&cell.text)));
     }
 }
 
@@ -42,6 +43,10 @@ pub struct Columns {
     places: HashMap<String, Vec<usize>>,
     has_device_column: bool,
     row_count: u64,
+    outlines: Outlines,
+    /// The row in hand: its values in its own order, and then in that of the columns.
+    placed: Placed,
+    arranged: Vec<Range<usize>>,
 }
 
 impl Columns {
@@ -52,14 +57,12 @@ impl Columns {
         rows(&mut |row| {
             found.row_count += 1;
             if let Some(device) = row.device {
-                devices.get_or_insert_default().notice(&Cell::text(device), measures);
+                let devices = devices.get_or_insert_default();
+                if measures {
+                    devices.measure(&Cell::text(device));
+                }
             }
-            for (name, cell) in cells::split(row.json)? {
-                let column = found.column_for(&name)?;
-                column.notice(&cell, measures);
-                column.device_matches += u64::from(row.device == Some(&cell.text));
-            }
-            Ok(())
+            found.notice(row, measures)
         })?;
         if let Some(devices) = devices {
             found.lead_with_device(devices);
@@ -76,18 +79,46 @@ impl Columns {
     }
 
     /// One cell for each column.
-    pub fn arrange<'a>(&self, row: Row<'a>) -> Result<Vec<Cell<'a>>> {
-        let mut arranged = vec![None; self.columns.len()];
-        if self.has_device_column {
-            arranged[0] = row.device.map(Cell::text);
+    #[inline]
+    pub fn arrange<'a>(&mut self, row: Row<'a>) -> Result<impl Iterator<Item = Cell<'a>>> {
+        let json = cells::as_text(row.json)?;
+        self.arranged.clear();
+        self.arranged.resize(self.columns.len(), 0..0);
+        if self.outlines.place(json.as_bytes(), &mut self.placed) {
+            self.placed.iter().for_each(|(place, value)| self.arranged[*place] = value.clone());
+        } else {
+            for (name, value) in cells::split(json)? {
+                let place = self.places_of(&name).find(|&place| self.arranged[place].is_empty());
+                let is_new =
+                    || Failure::Failed(format!("the field {name:?} appeared while the rows were printed"));
+                self.arranged[place.ok_or_else(is_new)?] = value;
+            }
         }
-        for (name, cell) in cells::split(row.json)? {
-            let place = self.places_of(&name).find(|&place| arranged[place].is_none());
-            let is_new =
-                || Failure::Failed(format!("the field {name:?} appeared while the rows were printed"));
-            arranged[place.ok_or_else(is_new)?] = Some(cell);
+        let device = self.has_device_column.then(|| Cell::text(row.device.unwrap_or_default()));
+        let fields = &self.arranged[usize::from(self.has_device_column)..];
+        Ok(device.into_iter().chain(fields.iter().map(move |value| Cell::of(&json[value.clone()]))))
+    }
+
+    fn notice(&mut self, row: Row<'_>, measures: bool) -> Result<()> {
+        let json = cells::as_text(row.json)?;
+        if !self.outlines.place(json.as_bytes(), &mut self.placed) {
+            self.placed.clear();
+            for (name, value) in cells::split(json)? {
+                let place = self.place_for(&name)?;
+                self.placed.push((place, value));
+            }
+            self.outlines.learn(json.as_bytes(), &self.placed);
         }
-        Ok(arranged.into_iter().map(Option::unwrap_or_default).collect())
+        for (place, value) in &self.placed {
+            let column = &mut self.columns[*place];
+            if measures {
+                column.measure(&Cell::of(&json[value.clone()]));
+            }
+            if column.device_matches + 1 == self.row_count {
+                column.device_matches += u64::from(row.device == Some(&Cell::of(&json[value.clone()]).text));
+            }
+        }
+        Ok(())
     }
 
     fn places_of(&self, name: &str) -> impl Iterator<Item = usize> {
@@ -95,7 +126,7 @@ impl Columns {
     }
 
     /// The first column of this name that the current row has not used, which may be a new one.
-    fn column_for(&mut self, name: &str) -> Result<&mut Column> {
+    fn place_for(&mut self, name: &str) -> Result<usize> {
         let unused = self.places_of(name).find(|&place| self.columns[place].last_row < self.row_count);
         let place = unused.unwrap_or(self.columns.len());
         if place == MAX_COLUMNS {
@@ -108,7 +139,7 @@ impl Columns {
             self.places.entry(name.to_owned()).or_default().push(place);
         }
         self.columns[place].last_row = self.row_count;
-        Ok(&mut self.columns[place])
+        Ok(place)
     }
 
     fn free_heading(&self, name: &str) -> String {
@@ -129,7 +160,8 @@ impl Columns {
             self.has_device_column = true;
         }
         self.columns[..=moved].rotate_right(1);
-        for place in self.places.values_mut().flatten().filter(|place| **place <= moved) {
+        let places = self.places.values_mut().flatten().chain(self.outlines.columns_mut());
+        for place in places.filter(|place| **place <= moved) {
             *place = (*place + 1) % (moved + 1);
         }
     }

@@ -6,6 +6,7 @@
 mod cells;
 mod columns;
 mod csv;
+mod outlines;
 mod table;
 
 use std::io::{self, Write};
@@ -66,11 +67,11 @@ pub fn stream(global: &Global, context: &mut Context, rows: impl Fn(Sink) -> Res
             count += 1;
             Ok(json_line(stdout, row.json)?)
         })?;
-    } else if let Some(columns) = Columns::survey(&rows, form == Form::Table)? {
+    } else if let Some(mut columns) = Columns::survey(&rows, form == Form::Table)? {
         count = columns.row_count();
         match form {
-            Form::Csv => csv::print(stdout, &columns, &rows)?,
-            _ => table::print(stdout, stderr, &columns, &rows)?,
+            Form::Csv => csv::print(stdout, &mut columns, &rows)?,
+            _ => table::print(stdout, stderr, &mut columns, &rows)?,
         }
     }
     // On a terminal, messages are to follow the rows that they are about.

@@ -18,10 +18,10 @@ const NAMED_HIDDEN_COLUMNS: usize = 12;
 pub fn print(
     stdout: &mut Output,
     stderr: &Messages,
-    columns: &Columns,
+    columns: &mut Columns,
     rows: impl Fn(Sink) -> Result<()>,
 ) -> Result<()> {
-    let all = columns.all();
+    let all = &columns.all().to_vec();
     let wanted: Vec<_> =
         all.iter().map(|column| column.width.max(measure_text_width(&printable(&column.heading)))).collect();
     let room = stdout.terminal.and_then(|terminal| terminal.width);
@@ -44,7 +44,7 @@ pub fn print(
     };
     write(all.iter().map(|column| Cell::text(&column.heading)).collect())?;
     write(widths.iter().map(|&width| Cell { text: "─".repeat(width).into(), is_number: false }).collect())?;
-    rows(&mut |row| write(columns.arrange(row)?))?;
+    rows(&mut |row| write(columns.arrange(row)?.collect()))?;
     stdout.flush()?;
 
     let hidden = &all[widths.len()..];
