@@ -20,6 +20,7 @@ def describe(file: str) -> dict[str, object]:
 
 def load(file: str, database: str, columns: str) -> dict[str, object]:
     with duckdb.connect(database, config={"preserve_insertion_order": False}) as connection:
+        connection.execute("SET enable_progress_bar = false")
         fields = ", ".join(f"{quoted(name)}: {quoted(kind)}" for name, kind in json.loads(columns).items())
         source = f"read_json({quoted(file)}, format = 'newline_delimited', columns = {{{fields}}})"
         start = time.perf_counter()
