@@ -44,6 +44,43 @@ pub(crate) struct Rebuilt {
     pub places: Box<[Place]>,
 }
 
+/// Whole items that follow each other in a scan, with no other layer's key among them.
+pub(crate) struct Stretch {
+    rebuilt: Arc<Rebuilt>,
+    rest: Range<usize>,
+}
+
+impl Stretch {
+    /// The items after `entry`, for as long as `is_wanted` holds for their keys. Once it fails, it must keep failing.
+    #[inline]
+    pub fn after(rebuilt: &Arc<Rebuilt>, entry: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<Self> {
+        let start = entry + 1 - rebuilt.first;
+        let is_wanted = |place: &Place| is_wanted(&rebuilt.bytes[wide(&place.key)]);
+        let later = rebuilt
+            .places
+            .get(start..)
+            .filter(|later| later.first().is_some_and(|next| next.is_whole && is_wanted(next)))?;
+        let later = &later[..later.iter().take_while(|place| place.is_whole).count()];
+        let len =
+            if later.last().is_some_and(is_wanted) { later.len() } else { later.partition_point(is_wanted) };
+        Some(Self { rebuilt: rebuilt.clone(), rest: start..start + len })
+    }
+
+    /// The page's entry of the last item.
+    pub fn last_entry(&self) -> usize {
+        self.rebuilt.first + self.rest.end - 1
+    }
+}
+
+impl Iterator for Stretch {
+    type Item = SharedItem;
+
+    #[inline]
+    fn next(&mut self) -> Option<SharedItem> {
+        self.rest.next().map(|index| SharedItem(Parts::Rebuilt(self.rebuilt.clone(), index)))
+    }
+}
+
 /// An item from a scan. It only lends its parts, which makes it cheaper than an [`Item`].
 #[derive(Clone)]
 pub struct SharedItem(Parts);

@@ -68,8 +68,7 @@ impl Items {
     /// The next item, in the form that costs least.
     #[inline]
     pub fn next_shared(&mut self) -> Result<Option<SharedItem>> {
-        while self.0.advance()? {
-            let item = self.0.item()?;
+        while let Some(item) = self.0.next_item()? {
             if item.meta().is_live(self.0.view().now()) {
                 return Ok(Some(item));
             }

@@ -73,6 +73,18 @@ impl<C: Cursor> Merge<C> {
         self.current.first().map_or(&[], |&index| self.cursors[index].key())
     }
 
+    /// The cursor at the current key, if only one is, and the next key of any other.
+    #[inline]
+    pub fn alone(&mut self) -> Option<(&mut C, Option<&[u8]>)> {
+        match (&self.current[..], self.waiting.last()) {
+            (&[only], None) => Some((&mut self.cursors[only], None)),
+            (&[only], Some(&next)) => {
+                self.cursors.get_disjoint_mut([only, next]).ok().map(|[only, next]| (only, Some(next.key())))
+            }
+            _ => None,
+        }
+    }
+
     /// The cursor with the current key's newest version. `advance` must have given true.
     #[inline]
     pub fn newest(&mut self) -> &mut C {

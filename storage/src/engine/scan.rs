@@ -12,6 +12,7 @@ use crate::memtable::{Memtable, Run};
 use crate::partition::UNDATED;
 use crate::rules::Rule;
 use crate::segment::{SegmentCursor, SegmentInfo};
+use crate::shared_item::Stretch;
 use crate::{Error, Item, KeyRange, Meta, Result, SharedItem};
 
 struct RecentCursor {
@@ -72,6 +73,8 @@ pub(crate) struct Versions {
     collection: CollectionId,
     range: KeyRange,
     merge: Merge<Source>,
+    /// Items that the merge has already moved over, and `next_item` has yet to give.
+    stretch: Option<Stretch>,
 }
 
 impl View {
@@ -122,7 +125,7 @@ impl View {
             }
         }
         let sources = if list.is_empty() { Vec::new() } else { vec![Source::Listed(list)] };
-        Ok(Versions { view: self, collection, range, merge: Merge::new(sources) })
+        Ok(Versions { view: self, collection, range, merge: Merge::new(sources), stretch: None })
     }
 
     fn versions_from(
@@ -160,7 +163,7 @@ impl View {
                 sources.extend(cursor.filter(|cursor| range.reaches(cursor.key())).map(Source::Segment));
             }
         }
-        Ok(Versions { view: self, collection, range, merge: Merge::new(sources) })
+        Ok(Versions { view: self, collection, range, merge: Merge::new(sources), stretch: None })
     }
 }
 
@@ -225,6 +228,32 @@ impl Versions {
     fn under_rules(&self, item: SharedItem) -> SharedItem {
         let mut meta = item.meta().clone();
         if self.apply_rules(&mut meta) { Item { meta, ..item.into() }.into() } else { item }
+    }
+
+    /// Moves to the next key and gives its item. Nothing else may move the position between calls.
+    #[inline]
+    pub fn next_item(&mut self) -> Result<Option<SharedItem>> {
+        match self.stretch.as_mut().and_then(Stretch::next) {
+            Some(item) => {
+                self.view.witness(item.meta());
+                Ok(Some(item))
+            }
+            None => self.start_stretch(),
+        }
+    }
+
+    fn start_stretch(&mut self) -> Result<Option<SharedItem>> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let item = self.item()?;
+        if self.view.layers.rules.is_empty()
+            && let Some((Source::Segment(cursor), next)) = self.merge.alone()
+        {
+            self.stretch =
+                cursor.take_stretch(|key| next.is_none_or(|next| key < next) && self.range.reaches(key))?;
+        }
+        Ok(Some(item))
     }
 
     #[inline]

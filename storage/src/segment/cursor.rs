@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::page_reader::PageReader;
 use super::{PageCache, Segment};
-use crate::shared_item::{Place, Rebuilt};
+use crate::shared_item::{Place, Rebuilt, Stretch};
 use crate::version::{Head, RowSink, TextSink};
 use crate::{Error, Item, Meta, Result, SharedItem};
 
@@ -228,6 +228,14 @@ impl SegmentCursor {
                 Ok(SharedItem::of(self.rebuilt.insert(rebuilt), self.entry))
             }
         }
+    }
+
+    /// Moves over the items that are at hand after this one and `is_wanted`, and returns them.
+    #[inline]
+    pub fn take_stretch(&mut self, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Option<Stretch>> {
+        let stretch =
+            self.rebuilt.as_ref().and_then(|rebuilt| Stretch::after(rebuilt, self.entry, is_wanted));
+        stretch.map(|stretch| self.move_to(stretch.last_entry()).map(|_| stretch)).transpose()
     }
 
     fn rebuild_ahead(&mut self, cache: &PageCache, end: Bound<&[u8]>) -> Result<Arc<Rebuilt>> {

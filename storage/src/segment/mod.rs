@@ -9,6 +9,7 @@ mod cache;
 mod column;
 mod cursor;
 mod frame;
+mod guide;
 mod ints;
 mod label;
 mod output;

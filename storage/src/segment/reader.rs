@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::guide::Guide;
 use super::salvage::Survey;
 use super::schema::Schema;
 use super::{INDEX_ENTRY_LEN, INDEX_NUMBER_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
@@ -34,6 +35,7 @@ pub(super) struct Footer {
     pub schema: Schema,
     /// For each page, 0 until its checksum has passed, and then a count of visits for the cache.
     visits: Box<[AtomicU8]>,
+    guide: Guide,
 }
 
 /// A segment whose footer has been checked.
@@ -140,7 +142,7 @@ impl Footer {
         }
         let schema = Schema::decode(&bytes[bloom.end..trailer])?;
         let visits = (0..pages).map(|_| AtomicU8::new(0)).collect();
-        Some(Self { index_start, separators_start, bloom, schema, visits })
+        Some(Self { index_start, separators_start, bloom, schema, visits, guide: Guide::default() })
     }
 }
 
@@ -171,11 +173,13 @@ impl<'a> Opened<'a> {
     /// The page that has `key`, if any does.
     pub fn page_for(self, key: &[u8]) -> usize {
         let separators = &self.bytes[self.footer.separators_start..];
-        let (mut page, mut candidates) = (0, self.pages());
+        let separator = |page| separators.get(self.span(1, page)).unwrap_or_default();
+        let unsure = self.footer.guide.narrow(key, self.pages() - 1, separator);
+        let (mut page, mut candidates) = (unsure.start, unsure.len() + 1);
         while candidates > 1 {
             let half = candidates / 2;
-            let before = separators.get(self.span(1, page + half - 1)).unwrap_or_default();
-            page = std::hint::select_unpredictable(before <= key, page + half, page);
+
+            page = std::hint::select_unpredictable(separator(page + half - 1) <= key, page + half, page);
             candidates -= half;
         }
         page
