@@ -41,11 +41,6 @@ impl Engine {
         recall_damage(&manifest, &partitions);
         let recent = recover(&folder, &mut manifest, options.clock.now())?;
         let is_tidy = are_copies_alike && remove_leftovers(&folder, &manifest).is_ok();
-        // The making of the store was cut short. Under any later manifest, a missing copy would be damage.
-        if !is_tidy && manifest == Manifest::default() {
-            manifest.draft(&folder, false)?;
-            Manifest::adopt_draft(&folder)?;
-        }
 
         let seq = recent[0].table.read().next_seq() - 1;
         let last_cas =
