@@ -9,8 +9,16 @@ use crate::limits::MAX_XATTR_NAME_BYTES;
 use crate::{Error, Result};
 
 /// An item's extended attributes. Names that start with `_` are system xattrs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Xattrs(Bytes);
+
+impl PartialEq for Xattrs {
+    /// Every put compares these, and `memcmp` can be very slow on the dangling pointer of an empty slice.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len() && (self.0.is_empty() || self.0 == other.0)
+    }
+}
 
 impl Xattrs {
     /// Takes back what [`Self::stored`] gave.
