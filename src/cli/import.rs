@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
@@ -91,6 +91,15 @@ pub struct Common {
     cluster: ClusterFlags,
 }
 
+/// The store's owner waits for its guests. If it also feeds this one's input, that might never end.
+fn set_stdin_aside(context: &mut Context) -> io::Result<()> {
+    let mut file = tempfile::tempfile_in(context.store.dir())?;
+    io::copy(&mut context.take_stdin(), &mut file)?;
+    file.rewind()?;
+    (context.stdin, context.stdin_is_terminal) = (Box::new(file), false);
+    Ok(())
+}
+
 fn separator(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"\\t" => Ok(b'\t'),
@@ -169,7 +178,12 @@ impl Common {
     fn open_dataset(&self, context: &mut Context) -> Result<(Reader, Option<u64>)> {
         let path = match self.dataset.to_str() {
             Some("-" | "/dev/stdin" | "file:///dev/stdin") => {
-                context.store.open_or_create()?;
+                let mut opened = context.store.open_or_create();
+                if context.store.take_owner().is_some() {
+                    set_stdin_aside(context).map_err(|cause| Failure::about("standard input", cause))?;
+                    opened = context.store.open_or_create();
+                }
+                opened?;
                 return Ok((context.take_stdin(), None));
             }
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => {

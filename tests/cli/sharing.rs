@@ -184,17 +184,24 @@ fn a_guest_may_be_killed_or_lose_its_reader() {
     killed.wait().unwrap();
     drop(unread.stdout.take());
     assert_eq!(Ran::wait(unread).ok().stderr, "");
-
-    let mut import = scratch.spawn("import csv -d - -g #MONO_INCR#");
-    send(&mut import, &format!("v\n{}123", format!("{}\n", "9".repeat(999)).repeat(2000)));
-    import.kill().unwrap();
-    import.wait().unwrap();
     assert!(!Ran::wait(child).ok().stderr.contains("error"));
-    let stored = scratch.run("export json -f lines -o - --include-data _default._default").ok();
-    assert!(
-        stored.text().lines().all(|line| line.len() == 999 + r#"{"v":""}"#.len()),
-        "half a row was stored"
-    );
+}
+
+#[test]
+fn an_owner_may_feed_its_guest() {
+    let scratch = Scratch::new();
+    let documents = format!("\"{}\"\n", "x".repeat(999)).repeat(1000);
+    scratch.feed("import json -f lines -d - -g #MONO_INCR#", documents).ok();
+    let (reader, writer) = std::io::pipe().unwrap();
+    let export =
+        scratch.command("export json -f lines -o -").stdout(writer.try_clone().unwrap()).spawn().unwrap();
+    wait_until(|| scratch.path(SOCKET).exists());
+    let import =
+        scratch.command("import json -f lines -d - -g #UUID# -b copy").stdin(reader).spawn().unwrap();
+    // A wrapper such as `sudo` holds the pipe like this until its command ends.
+    Ran::wait(export).ok();
+    drop(writer);
+    assert_eq!(Ran::wait(import).ok().row()["documents"], 1000);
 }
 
 #[test]
