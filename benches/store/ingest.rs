@@ -41,14 +41,14 @@ fn json_lines(fleet: &[FleetReading]) -> NamedTempFile {
     file
 }
 
-/// The readings must be flat and have the same fields.
+/// The readings must be flat, have the same fields and hold no text that needs quoting.
 fn csv(fleet: &[FleetReading]) -> NamedTempFile {
     let fields = |reading: &FleetReading| serde_json::from_str::<Map<String, Value>>(&reading.json).unwrap();
     let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let mut writer = csv::Writer::from_writer(NamedTempFile::with_suffix(".csv").unwrap());
-    writer.write_record(fields(&fleet[0]).keys()).unwrap();
-    for reading in fleet {
-        writer.write_record(fields(reading).values().map(cell)).unwrap();
-    }
-    writer.into_inner().unwrap()
+    let mut lines = vec![fields(&fleet[0]).keys().cloned().collect::<Vec<_>>().join(",")];
+    lines
+        .extend(fleet.iter().map(|reading| fields(reading).values().map(cell).collect::<Vec<_>>().join(",")));
+    let mut file = NamedTempFile::with_suffix(".csv").unwrap();
+    writeln!(file, "{}", lines.join("\n")).unwrap();
+    file
 }
