@@ -15,6 +15,7 @@ use crate::stores::duckdb::DuckDb;
 use crate::stores::settee::Program;
 use crate::stores::{Contender, Settings};
 use crate::workload::Workload;
+use crate::works::Work;
 use crate::{Args, kernel};
 
 pub struct Bench {
@@ -101,12 +102,13 @@ impl Bench {
     /// The sentence that heads the table.
     pub fn describe(&self) -> Result<String> {
         Ok(format!(
-            "{} readings ({:.0} MB) in {} buckets; {} cores; timings are medians of {}.{}",
+            "{} readings ({:.0} MB) in {} buckets; {} cores; timings are medians of {}{}.{}",
             self.workload.readings.len(),
             fs::metadata(&self.fleet_file)?.len() as f64 / 1e6,
             self.workload.buckets.len(),
             thread::available_parallelism()?,
             self.args.repeats,
+            if self.args.only.contains(&Work::Scale) { ", except that scale runs once" } else { "" },
             self.duckdb.get().map_or(String::new(), |duckdb| format!(" DuckDB {}.", duckdb.version)),
         ))
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -18,20 +18,59 @@ pub fn bytes_written<T>(work: impl FnOnce() -> Result<T>) -> Result<(u64, T)> {
     Ok((written, result))
 }
 
-/// Runs `command` and returns the most anonymous memory, in bytes, that it was seen to hold.
-pub fn peak_heap(mut command: Command) -> Result<u64> {
+/// How long a process ran, and the most that it was seen to hold.
+#[derive(Default)]
+pub struct Usage {
+    pub seconds: f64,
+    /// Anonymous memory.
+    pub heap_bytes: u64,
+    pub descriptors: usize,
+}
+
+/// What a process did over some time.
+#[derive(Default, PartialEq)]
+pub struct Activity {
+    pub written_bytes: u64,
+    pub cpu_nanos: u64,
+}
+
+/// Runs `command`, and looks at it every millisecond.
+pub fn watch(mut command: Command) -> Result<Usage> {
+    let start = Instant::now();
     let mut child = command.spawn()?;
-    let status_file = format!("/proc/{}/status", child.id());
-    let mut peak_kib = 0;
+    let [status_file, descriptors] = ["status", "fd"].map(|name| format!("/proc/{}/{name}", child.id()));
+    let mut peak = Usage::default();
     loop {
         if let Some(status) = child.try_wait()? {
             ensure!(status.success(), "{command:?} ended with {status}");
-            return Ok(peak_kib * 1024);
+            return Ok(Usage { seconds: start.elapsed().as_secs_f64(), ..peak });
         }
-        // The field is absent once the process has begun to exit.
-        peak_kib = peak_kib.max(proc_field(&status_file, "RssAnon:").unwrap_or(0));
+        // Both are absent once the process has begun to exit.
+        peak.heap_bytes = peak.heap_bytes.max(proc_field(&status_file, "RssAnon:").unwrap_or(0) * 1024);
+        peak.descriptors = peak.descriptors.max(fs::read_dir(&descriptors).map_or(0, Iterator::count));
         thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// Waits for `period`, and returns what all the threads of a process did meanwhile.
+pub fn activity(pid: u32, period: Duration) -> Result<Activity> {
+    let totals = || -> Result<[u64; 3]> {
+        let io = |name| proc_field(&format!("/proc/{pid}/io"), name).context("the kernel counts no writes");
+        let mut cpu_nanos = None;
+        for task in fs::read_dir(format!("/proc/{pid}/task"))? {
+            // A thread may end after it is listed.
+            if let Some(nanos) = proc_field(&format!("{}/schedstat", task?.path().display()), "") {
+                *cpu_nanos.get_or_insert(0) += nanos;
+            }
+        }
+        Ok([io("wchar:")?, io("write_bytes:")?, cpu_nanos.context("the kernel has no schedstat")?])
+    };
+    let before = totals()?;
+    thread::sleep(period);
+    let after = totals()?;
+    // A thread that ends takes its time out of the total, which is a sign of work too.
+    let [passed, stored, cpu_nanos] = std::array::from_fn(|index| after[index].abs_diff(before[index]));
+    Ok(Activity { written_bytes: passed.max(stored), cpu_nanos })
 }
 
 pub fn sync_folder(dir: &Path) -> Result<()> {

@@ -27,10 +27,13 @@ pub struct Args {
     /// Generate nested, irregular readings
     #[arg(long)]
     irregular: bool,
-    /// Days to generate; `heap` also generates ten times as many
+    /// Days to generate; `heap` and `scale` also generate ten times as many
     #[arg(long, default_value_t = Fleet::default().days)]
     days: f64,
-    /// Measure only these works [default: all]
+    /// Items with random keys for `scale`
+    #[arg(long, value_name = "N", default_value_t = 17_000_000, value_parser = clap::value_parser!(u64).range(20_000..))]
+    items: u64,
+    /// Measure only these works [default: all but scale]
     #[arg(long, value_name = "WORK", value_delimiter = ',')]
     only: Vec<Work>,
     /// Measure only these peers; `settee` alone means none [default: all]
@@ -62,7 +65,7 @@ impl Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let works = if args.only.is_empty() { Work::all() } else { args.only.clone() };
+    let works = if args.only.is_empty() { Work::usual() } else { args.only.clone() };
     let bench = Bench::new(args)?;
     let mut rows = Vec::new();
     // A work that fails does not cost the figures taken before it.

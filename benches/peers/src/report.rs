@@ -18,6 +18,8 @@ pub struct Row {
     /// What was measured, and in which unit.
     pub work: String,
     pub figures: Figures,
+    /// The same at a tenth of the size, if that was measured.
+    pub at_a_tenth: Figures,
     pub target: Target,
 }
 
@@ -31,6 +33,8 @@ pub enum Target {
     Rate(f64, Contender),
     /// The peer's time is at least this many times Settee's.
     Time(f64, Contender),
+    /// Settee's figure is at most ten times that at a tenth of the size.
+    Linear,
 }
 
 impl Figure {
@@ -60,7 +64,7 @@ impl Display for Figure {
 
 impl Row {
     pub fn new(work: impl Into<String>, figures: Figures, target: Target) -> Self {
-        Self { work: work.into(), figures, target }
+        Self { work: work.into(), figures, at_a_tenth: Figures::new(), target }
     }
 
     pub fn settee_only(work: impl Into<String>, value: f64, target: Target) -> Self {
@@ -73,10 +77,10 @@ impl Row {
         let own = value(Contender::Settee);
         let result =
             |met: Option<bool>| met.map_or("", |met| if met { "met" } else { "**short**" }).to_owned();
+        let shown = |ratio: Option<f64>| ratio.map_or(String::new(), |ratio| format!("{ratio:.2}x"));
         let against = |times: f64, peer: Contender, ratio: fn(f64, f64) -> f64| {
             let ratio = own.zip(value(peer)).map(|(own, other)| ratio(own, other));
-            let shown = ratio.map_or(String::new(), |ratio| format!("{ratio:.2}x"));
-            [shown, format!("{times}x {peer}"), result(ratio.map(|ratio| ratio >= times))]
+            [shown(ratio), format!("{times}x {peer}"), result(ratio.map(|ratio| ratio >= times))]
         };
         match self.target {
             Target::None => Default::default(),
@@ -85,19 +89,33 @@ impl Row {
             }
             Target::Rate(times, peer) => against(times, peer, |own, other| own / other),
             Target::Time(times, peer) => against(times, peer, |own, other| other / own),
+            Target::Linear => {
+                let tenth = self.at_a_tenth.get(&Contender::Settee);
+                let growth = own.zip(tenth).map(|(own, tenth)| own / tenth.value);
+                [
+                    shown(growth),
+                    "at most 10x the tenth".to_owned(),
+                    result(growth.map(|growth| growth <= 10.0)),
+                ]
+            }
         }
     }
 }
 
 pub fn table(rows: &[Row]) -> String {
     let columns: BTreeSet<Contender> = rows.iter().flat_map(|row| row.figures.keys().copied()).collect();
-    let names: String = columns.iter().map(|contender| format!(" {contender} |")).collect();
+    let tenths: BTreeSet<Contender> = rows.iter().flat_map(|row| row.at_a_tenth.keys().copied()).collect();
+    let names: String = (tenths.iter().map(|contender| format!(" {contender} at a tenth |")))
+        .chain(columns.iter().map(|contender| format!(" {contender} |")))
+        .collect();
     let mut lines = vec![
         format!("| Work |{names} Ratio | Target | Result |"),
-        format!("|---|{}--:|---|---|", "--:|".repeat(columns.len())),
+        format!("|---|{}--:|---|---|", "--:|".repeat(tenths.len() + columns.len())),
     ];
     for row in rows {
-        let figures = columns.iter().map(|c| row.figures.get(c).map_or(String::new(), Figure::to_string));
+        let figures = (tenths.iter().map(|c| row.at_a_tenth.get(c)))
+            .chain(columns.iter().map(|c| row.figures.get(c)))
+            .map(|figure| figure.map_or(String::new(), Figure::to_string));
         let cells: Vec<String> = figures.chain(row.verdict()).collect();
         lines.push(format!("| {} | {} |", row.work, cells.join(" | ")));
     }

@@ -3,7 +3,7 @@
 pub mod duckdb;
 mod fjall;
 mod redb;
-mod rocksdb;
+pub mod rocksdb;
 mod rocksdb_sys;
 pub mod settee;
 mod sqlite;

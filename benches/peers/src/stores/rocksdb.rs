@@ -51,8 +51,7 @@ fn checked<T>(call: impl FnOnce(ErrorSlot) -> T) -> Result<T> {
 impl Rocksdb {
     pub fn open(dir: &Path, settings: Settings, block_bytes: usize) -> Result<Self> {
         let Settings { sync, cache_bytes, device_prefix_bytes } = settings;
-        let dir = CString::new(dir.as_os_str().as_bytes())?;
-        let text = CString::new(format!(
+        let text = format!(
             "create_if_missing=true;\
              merge_operator=stringappend;\
              write_buffer_size=64M;\
@@ -69,7 +68,45 @@ impl Rocksdb {
                  block_cache={cache_bytes};\
                  filter_policy=bloomfilter:10:false\
              }}"
-        ))?;
+        );
+        Self::open_with(dir, &text, sync)
+    }
+
+    /// Opens it as for a bulk load: memtables are sorted only when flushed, and nothing is compacted.
+    pub fn open_for_loading(dir: &Path) -> Result<Self> {
+        let text = "create_if_missing=true;\
+             memtable=vector;\
+             allow_concurrent_memtable_write=false;\
+             write_buffer_size=64M;\
+             max_write_buffer_number=6;\
+             max_background_flushes=4;\
+             disable_auto_compactions=true;\
+             compression=kLZ4Compression;\
+             block_based_table_factory={block_size=65536;filter_policy=bloomfilter:10:false}";
+        Self::open_with(dir, text, false)
+    }
+
+    /// Puts keys and their values as one write.
+    pub fn put_all<'a>(&mut self, items: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()> {
+        // SAFETY: the objects live as long as `self`, and the batch copies each key and value.
+        unsafe {
+            rocksdb_writebatch_clear(self.batch.0);
+            for (key, value) in items {
+                rocksdb_writebatch_put(self.batch.0, key.as_ptr(), key.len(), value.as_ptr(), value.len());
+            }
+            checked(|error| rocksdb_write(self.db.0, self.write_options.0, self.batch.0, error))
+        }
+    }
+
+    /// Makes every write so far durable.
+    pub fn sync(&mut self) -> Result<()> {
+        // SAFETY: the database lives as long as `self`.
+        checked(|error| unsafe { rocksdb_flush_wal(self.db.0, 1, error) })
+    }
+
+    fn open_with(dir: &Path, options: &str, sync: bool) -> Result<Self> {
+        let dir = CString::new(dir.as_os_str().as_bytes())?;
+        let text = CString::new(options)?;
         // SAFETY: each object is live and of the kind that its call expects, and the strings outlive the calls.
         unsafe {
             let options = Owned(rocksdb_options_create(), rocksdb_options_destroy);

@@ -31,6 +31,14 @@ unsafe extern "C" {
         value: *const u8,
         len: usize,
     );
+    pub fn rocksdb_writebatch_put(
+        batch: Handle,
+        key: *const u8,
+        key_len: usize,
+        value: *const u8,
+        len: usize,
+    );
+    pub fn rocksdb_flush_wal(db: Handle, sync: u8, error: ErrorSlot);
     pub fn rocksdb_write(db: Handle, options: Handle, batch: Handle, error: ErrorSlot);
 
     pub fn rocksdb_readoptions_create() -> Handle;

@@ -159,14 +159,22 @@ impl Program {
         output(self.command(dir).arg("compact")).map(drop)
     }
 
-    fn command(&self, dir: &Path) -> Command {
+    /// The program on the store in `dir`, printing JSON.
+    pub fn command(&self, dir: &Path) -> Command {
+        let mut command = self.plain_command(dir);
+        command.arg("--json");
+        command
+    }
+
+    pub fn plain_command(&self, dir: &Path) -> Command {
         let mut command = Command::new(&self.0);
-        command.arg("--json").arg("--data").arg(dir);
+        command.arg("--data").arg(dir);
         command
     }
 }
 
-fn output(command: &mut Command) -> Result<Vec<u8>> {
+/// What `command`, which must succeed, prints.
+pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output =
         command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(output.status.success(), "{command:?} ended with {}", output.status);

@@ -66,7 +66,7 @@ pub fn size(bench: &Bench) -> Result<Vec<Row>> {
 pub fn heap(bench: &Bench) -> Result<Vec<Row>> {
     let row = |fleet: &str, file: &Path| -> Result<Row> {
         let dir = bench.folder()?;
-        let peak = kernel::peak_heap(bench.program()?.ingest_command(dir.path(), file))?;
+        let peak = kernel::watch(bench.program()?.ingest_command(dir.path(), file))?.heap_bytes;
         let label = format!("Peak heap during ingest, {fleet} (MB)");
         Ok(Row::settee_only(label, peak as f64 / 1e6, Target::AtMost(128.0)))
     };

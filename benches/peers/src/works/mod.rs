@@ -4,6 +4,7 @@ mod appends;
 mod files;
 mod large_item;
 mod reads;
+mod scale;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -11,7 +12,7 @@ use clap::ValueEnum;
 use crate::bench::Bench;
 use crate::report::Row;
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Work {
     /// `settee ingest` against DuckDB's load
     Ingest,
@@ -33,11 +34,13 @@ pub enum Work {
     Day,
     /// Peak heap of `settee ingest`
     Heap,
+    /// Millions of items and a long fleet; only when named
+    Scale,
 }
 
 impl Work {
-    pub fn all() -> Vec<Self> {
-        Self::value_variants().to_vec()
+    pub fn usual() -> Vec<Self> {
+        Self::value_variants().iter().copied().filter(|&work| work != Self::Scale).collect()
     }
 
     pub fn measure(self, bench: &Bench) -> Result<Vec<Row>> {
@@ -52,6 +55,7 @@ impl Work {
             Self::Get => reads::measure::<reads::Get>(bench),
             Self::Day => reads::measure::<crate::workload::Day>(bench),
             Self::Heap => files::heap(bench),
+            Self::Scale => scale::measure(bench),
         }
     }
 }
