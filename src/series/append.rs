@@ -29,6 +29,8 @@ pub(super) struct Appender {
     envelopes: Rows,
     /// The last hour that a key was made for, and its number.
     hour: (i64, Hour),
+    /// The number of the latest day that a reading has had.
+    latest_day: i64,
 }
 
 /// The item that a bucket's new readings go to: the bucket itself, or the last that it continues in.
@@ -62,6 +64,7 @@ impl Default for Appender {
             envelope: Vec::new(),
             envelopes: Rows::default(),
             hour: (0, Hour::of(Timestamp::UNIX_EPOCH)),
+            latest_day: i64::MIN,
         }
     }
 }
@@ -161,6 +164,11 @@ impl Appender {
 
     /// Returns false if the bucket exists.
     fn create(&mut self, transaction: &mut Transaction<'_, '_>, arrival: Arrival<'_>) -> Result<bool> {
+        let day = arrival.time.hour().div_euclid(24);
+        if day > self.latest_day {
+            self.latest_day = day;
+            transaction.suggest_seal();
+        }
         write_envelope(arrival, &mut self.envelope);
         self.envelopes.clear();
         self.envelopes

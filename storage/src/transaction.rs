@@ -244,6 +244,12 @@ impl Transaction<'_, '_> {
         Ok(Appending::Done(ArrayTail(tip)))
     }
 
+    /// Says that the writes have moved on to a new partition. If the memtable is half full it is sealed after
+    /// this transaction, so that the partition is not split between two segments, which would take more room.
+    pub fn suggest_seal(&mut self) {
+        self.writer.suggest_seal();
+    }
+
     /// A value that stays the same only for as long as no item is changed and none expires.
     pub fn moment(&self) -> Moment {
         let table = self.writer.table();

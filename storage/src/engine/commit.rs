@@ -22,6 +22,8 @@ pub(super) struct Writing {
     pub splitter: Option<Box<Rows>>,
     /// Whether the active memtable is due to be sealed.
     pub full: bool,
+    /// Whether this write is a good place to seal, so that half full is enough.
+    pub seal_suggested: bool,
     /// Whether a memtable that waits to be sealed has changes that are in no log.
     older_unlogged: bool,
     /// The last change that a caller of this process expects to last.
@@ -85,7 +87,8 @@ impl Engine {
         let start = writer.commit();
         let table = active.table.read();
         let seq = table.next_seq() - 1;
-        state.full = table.memory() >= self.memtable_bytes;
+        state.full =
+            table.memory() >= self.memtable_bytes >> u8::from(std::mem::take(&mut state.seal_suggested));
         if let Some(log) = log {
             if let Err(error) = log.catch_up(table.ops()) {
                 drop(table);

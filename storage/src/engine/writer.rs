@@ -237,6 +237,10 @@ impl<'a> Writer<'a> {
         self.write_tip(target, size, Payload::Append(&[row]))
     }
 
+    pub fn suggest_seal(&mut self) {
+        self.state.seal_suggested = true;
+    }
+
     pub fn table(&self) -> &Memtable {
         &self.table
     }
