@@ -206,3 +206,10 @@ fn the_device_is_found_from_names_and_values() {
     let fixed = IngestOptions { device: Some(Device::Id("roof".into())), ..defaults() };
     assert_eq!(read_with(CLEAN, &fixed).devices, ["roof", "roof"]);
 }
+
+#[test]
+fn a_broken_quote_over_two_lines_beside_the_time_title_spoils_one_row() {
+    let outcome = read(format!("{CLEAN}time,\"x\ny\"z\nc,2024-01-31 10:30,1\n"));
+    assert_eq!(outcome.devices, ["a", "b", "c"]);
+    assert_eq!(outcome.rejected_lines(), [4, 5]);
+}

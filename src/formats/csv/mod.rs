@@ -128,8 +128,8 @@ impl Table {
             let start = memrchr(b'\n', &text[checked..found]).map_or(checked, |at| checked + at + 1);
             let Some(row) = self.dialect.split(&text[start..end], true, &mut cells) else { break };
             checked = start + row.len;
-            if let Some(table) =
-                self.under_header(&text[start..checked], &cells).filter(|_| row.problem.is_none())
+            if row.problem.is_none()
+                && let Some(table) = self.under_header(&text[start..checked], &cells)
             {
                 return if start == 0 { (checked, Some(table)) } else { (start, None) };
             }
