@@ -130,7 +130,9 @@ impl PageWriter {
         let lens = &mut self.key_lens[..self.entries];
         let (first, last) =
             (&self.keys[..lens[0] as usize], &self.keys[self.keys.len() - lens[lens.len() - 1] as usize..]);
-        let shared = common_prefix_len(first, last);
+        // Keys that come from a malformed page may be out of order.
+        let shared =
+            lens.iter().fold(common_prefix_len(first, last), |shared, &len| shared.min(len as usize));
         put_sized(out, &first[..shared]);
         lens.iter_mut().for_each(|len| *len -= shared as i64);
         let mut rest = &self.keys[..];
@@ -174,5 +176,19 @@ impl PageWriter {
             self.elements.finish(&mut self.frames);
             put_varint(&mut self.frame_list, (self.frames.len() - start) as u64);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_out_of_order_may_be_shorter_than_what_its_neighbours_share() {
+        let mut page = PageWriter { entries: 3, keys: b"ab1ab2".into(), ..PageWriter::default() };
+        page.key_lens[..3].copy_from_slice(&[3, 0, 3]);
+        let mut out = Vec::new();
+        page.put_keys(&mut out);
+        assert!(out.ends_with(b"ab1ab2"));
     }
 }
