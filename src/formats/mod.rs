@@ -4,6 +4,7 @@
 //! further if they leave a doubt, and returns a `Layout`. A `Chunker` then cuts the text into chunks
 //! of whole rows, and any thread can decode a chunk into its own `Rows`.
 
+mod bounds;
 mod chunks;
 mod csv;
 mod documents;
@@ -35,6 +36,10 @@ pub use text::Reader;
 pub(crate) use text::Text;
 pub use time::TypedTimes;
 pub(crate) use time::{TimeReader, Utc};
+
+/// How deeply a JSON record or document may be nested. The limit on a reading is lower.
+pub(crate) const MAX_DEPTH: usize = 128;
+pub(crate) const TOO_DEEP: &str = "the JSON is nested more than 128 deep";
 
 /// The longest row or JSON record that is read.
 pub const MAX_RECORD_BYTES: usize = 4 << 20;

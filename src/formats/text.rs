@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::bounds::{NotBlank, unpack};
+
 /// A stream is read in blocks as large as a pipe's buffer, and this many may wait.
 const BLOCK_BYTES: usize = 64 << 10;
 const WAITING_BLOCKS: usize = 32;
@@ -128,14 +130,16 @@ impl Text {
 fn decode(mut bytes: Reader) -> io::Result<Reader> {
     let mut magic = Vec::new();
     bytes.by_ref().take(4).read_to_end(&mut magic)?;
-    let bytes = Cursor::new(magic.clone()).chain(bytes);
+    let bytes = Box::new(Cursor::new(magic.clone()).chain(bytes));
     let bytes: Reader = match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(bytes)?),
-        _ => Box::new(bytes),
+        [0x1f, 0x8b, ..] => unpack(bytes, |bytes| Ok(flate2::read::MultiGzDecoder::new(bytes)))?,
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => unpack(bytes, zstd::Decoder::new)?,
+        _ => bytes,
     };
     // UTF-8 passes through unchecked, so that a bad byte rejects its row instead of becoming U+FFFD.
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    Ok(Box::new(NotBlank::new(
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
+    )))
 }
 
 fn pump(mut text: Reader, blocks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {

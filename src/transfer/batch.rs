@@ -7,7 +7,7 @@ use settee_storage::{Collection, Commit, Element, Error, Rows, Store, WriteOptio
 
 use super::field::{Draft, Field};
 use super::generator::Generator;
-use crate::formats::Record;
+use crate::formats::{MAX_DEPTH, Record, TOO_DEEP};
 use crate::series::JSON_FLAGS;
 
 /// Small enough to stay in a core's cache, and to keep other writers waiting only briefly.
@@ -131,8 +131,10 @@ impl<'a> Filler<'a> {
     }
 
     fn document(&mut self, json: &[u8], batch: &mut Batch) -> Verdict<Document> {
-        if batch.bodies.push(json).is_none() {
-            return Ok(Err(why_not_json(json)));
+        match batch.bodies.push(json) {
+            None => return Ok(Err(why_not_json(json))),
+            Some(row) if row.nesting() > MAX_DEPTH => return Ok(Err(TOO_DEEP.into())),
+            Some(_) => {}
         }
         let key_start = batch.bytes.len();
         self.name.clear();

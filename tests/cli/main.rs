@@ -7,6 +7,7 @@ mod general;
 mod ingest;
 mod items;
 mod killed;
+mod limits;
 mod read;
 #[cfg(unix)]
 mod sharing;

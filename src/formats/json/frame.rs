@@ -6,8 +6,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr2_iter, memchr3, memrchr, memrchr_iter};
 
-/// Bounds the scan. The store's own limit on a reading is lower.
-const MAX_DEPTH: usize = 128;
+use crate::formats::{MAX_DEPTH, TOO_DEEP};
 
 /// A record, or text that cannot be one.
 pub(in crate::formats) struct Frame {
@@ -125,7 +124,7 @@ fn scan(text: &[u8], start: usize) -> Scan {
                 Err(false) => break,
             },
             b'{' | b'[' if depth == MAX_DEPTH => {
-                return Scan::Broken("the JSON is nested more than 128 deep");
+                return Scan::Broken(TOO_DEEP);
             }
             b'{' | b'[' if matches!(previous, b':' | b'[') || (previous == b',' && arrays & 1 == 1) => {
                 (arrays, depth) = (arrays << 1 | u128::from(byte == b'['), depth + 1);
