@@ -3,6 +3,7 @@
 mod bulk_expiry;
 mod clock;
 mod feed;
+mod format_fixture;
 #[path = "../items_support/mod.rs"]
 mod items_support;
 mod keyspaces;
