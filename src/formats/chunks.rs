@@ -96,6 +96,11 @@ impl Chunker {
         }
     }
 
+    #[cfg(fuzzing)]
+    pub fn with_chunk_bytes(self, chunk_bytes: usize) -> Self {
+        Self { chunk_bytes, ..self }
+    }
+
     /// Fills `chunk`; false at the end of the input. A stream gives the rows that have arrived, and
     /// waits only if there are none and `stop` is unset.
     pub fn next(&mut self, chunk: &mut Chunk, stop: &AtomicBool) -> bool {

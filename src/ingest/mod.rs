@@ -5,6 +5,8 @@
 
 mod batch;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod inputs;
 mod pipeline;
 mod rejects;

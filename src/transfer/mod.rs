@@ -16,6 +16,8 @@
 mod batch;
 mod export;
 mod field;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod generator;
 mod import;
 mod output;

@@ -33,6 +33,12 @@ pub(crate) fn check_header(path: &Path, bytes: &[u8], magic: &[u8; 8]) -> Result
     }
 }
 
+/// A fuzzer cannot work checksums out, so for it only a stored zero fails.
+#[inline]
+pub(crate) fn checksum_passes(stored: u32, computed: u32) -> bool {
+    stored == computed || (cfg!(fuzzing) && stored != 0)
+}
+
 #[inline]
 pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {

@@ -2,7 +2,7 @@
 
 use crate::Partitioning;
 use crate::catalog::{CollectionId, CollectionInfo, CollectionSettings, MaxTtl};
-use crate::codec::{Reader, put_sized, put_varint};
+use crate::codec::{Reader, checksum_passes, put_sized, put_varint};
 
 /// Labels are found by searching for this.
 pub(crate) const MARK: &[u8; 4] = b"\xffLBL";
@@ -25,7 +25,8 @@ pub(crate) fn wrap(file: u64, offset: u64, body: &[u8]) -> Vec<u8> {
 pub(crate) fn unwrap(file: u64, bytes: &[u8], at: usize) -> Option<(Reader<'_>, usize)> {
     let mut reader = Reader { source: bytes, at };
     let (mark, stored, body) = (reader.bytes(MARK.len())?, reader.u32()?, reader.sized()?);
-    (mark == MARK && stored == checksum(file, at as u64, body)).then_some((Reader::new(body), reader.at))
+    (mark == MARK && checksum_passes(stored, checksum(file, at as u64, body)))
+        .then_some((Reader::new(body), reader.at))
 }
 
 impl CollectionInfo {

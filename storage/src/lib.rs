@@ -22,6 +22,8 @@ mod expiries;
 mod feed;
 mod folder;
 pub mod fs;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod item;
 mod items;
 mod json;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use crate::catalog::{Catalog, CollectionInfo};
-use crate::codec::{HEADER_LEN, Reader, check_header, header, put_varint};
+use crate::codec::{HEADER_LEN, Reader, check_header, checksum_passes, header, put_varint};
 use crate::damage::MISSING;
 use crate::folder::Folder;
 use crate::fs::WritableFile;
@@ -235,7 +235,7 @@ fn record_at(bytes: &[u8], number: u64, at: usize, ops_before: Option<usize>) ->
     let (stored, len) = (reader.u32()?, reader.u32().filter(|&len| len > 0)?);
     reader.u32().filter(|&found| ops_before.is_none_or(|wanted| wanted == found as usize))?;
     let (synced, ops) = (reader.u32()?.into(), reader.bytes(len as usize)?);
-    let intact = stored == checksum(number, at as u64, &[&bytes[at + 4..reader.at]]);
+    let intact = checksum_passes(stored, checksum(number, at as u64, &[&bytes[at + 4..reader.at]]));
     intact.then_some(Record { ops, synced, end: reader.at })
 }
 

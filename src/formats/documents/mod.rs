@@ -20,7 +20,8 @@ use super::{BadRow, Reader, Text};
 
 /// The longest text of one document: well above the largest value, to leave room for ignored fields.
 pub const MAX_DOCUMENT_TEXT_BYTES: usize = 32 << 20;
-const READ_BYTES: usize = 256 << 10;
+/// A fuzzer's inputs are short, and must cross the ends of reads too.
+const READ_BYTES: usize = if cfg!(fuzzing) { 64 } else { 256 << 10 };
 
 /// How a JSON file holds its documents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

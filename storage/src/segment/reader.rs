@@ -12,7 +12,7 @@ use super::guide::Guide;
 use super::salvage::Survey;
 use super::schema::Schema;
 use super::{INDEX_ENTRY_LEN, INDEX_NUMBER_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
-use crate::codec::{HEADER_LEN, Reader, word_at};
+use crate::codec::{HEADER_LEN, Reader, checksum_passes, word_at};
 use crate::damage::MISSING;
 use crate::{Error, KeyRange, Result};
 
@@ -137,7 +137,7 @@ impl Footer {
         let separators_start = index_start + pages * INDEX_ENTRY_LEN;
         let bloom = separators_start + separators_len..separators_start + separators_len + bloom_len;
         let checksum = crc32fast::hash(&bytes[index_start..reader.at]);
-        if pages == 0 || bloom.end + schema_len != trailer || reader.u32()? != checksum {
+        if pages == 0 || bloom.end + schema_len != trailer || !checksum_passes(reader.u32()?, checksum) {
             return None;
         }
         let schema = Schema::decode(&bytes[bloom.end..trailer])?;
@@ -192,7 +192,9 @@ impl<'a> Opened<'a> {
         let visits = &self.footer.visits[page];
         if visits.load(Ordering::Relaxed) == 0 {
             let stored = self.bytes.get(span.clone()).and_then(<[u8]>::split_first_chunk);
-            if stored.is_none_or(|(checksum, rest)| u32::from_le_bytes(*checksum) != crc32fast::hash(rest)) {
+            if stored.is_none_or(|(checksum, rest)| {
+                !checksum_passes(u32::from_le_bytes(*checksum), crc32fast::hash(rest))
+            }) {
                 let offset = self.segment.info.offset.saturating_add(span.start as u64);
                 return Err(self.segment.damage(format!("the page at byte {offset} fails its checksum")));
             }

@@ -1,0 +1,97 @@
+"""Fills corpus/ with valid inputs for each target. Logs and segments come from the format fixture."""
+
+import json
+import struct
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FIXTURE = HERE.parent / "storage/tests/fixtures/format-1"
+PAGE = 4096
+DOCUMENT = b'{"a":1, "b":[1,2.50,{"c":"x"}],"d":{"e":null,"f.g":[]},"h":true}'
+READING = b'{"id":"p","ts":"2027-01-01T08:00:00.25Z","v":-20.50,"s":"\\u00e9\\"","a":[1e3,null,true]}'
+
+TEXTS = {
+    "paths": [
+        path + b"\n" + DOCUMENT
+        for path in (b"b[-1].c", b"d.`f.g`", b"b[0]", b"$document.CAS", b"$XTOC", b"a\\n")
+    ],
+    "subdoc": [
+        DOCUMENT + b"\n" + edits
+        for edits in (
+            b'0x.y 1\n1a {"z":[]}\n2b[0] "s"\n3d.e \n3b[-1] ',
+            b"4b 1,2\n5n 3\n6d.`f.g` []\n7b[1] 4\n8a ",
+            b'\xd1x.c "${Mutation.CAS}"\n\x94x.l 1\n\x98x.n ',
+        )
+    ],
+    "rows": [b"\xff".join([text] * 2) for text in (DOCUMENT, READING, b" [0,-0.0,123456789012345678] ")],
+    "line_protocol": [
+        b'\0air,id=a\\ b,site=x t=1.5,n=3i,u=4u,ok=T,s="a \\"b\\"" 1798790400000000000\n# c\nair t=-1e3 1798790401\n'
+    ],
+    "csv": [
+        b'\0time,id,v,note\n2027-01-01 08:00:00,a,1.5,"x, ""y""\nz"\n2027-01-01 08:01:00,b,-1,\n',
+        b"\x2cDate;Time;T (C)\r\n31/10/2027;02:30:00;1.234,5\r\n31/10/2027;02:10:00;2,5\r\n",
+        b'\0"TOA5","site"\n"TIMESTAMP","v"\n"TS","V"\n"","Avg"\n"2027-01-01 08:00:00",NAN\n',
+        b"\0# note\nyear\tmonth\tday\thour\tv\n2027\t1\t2\t3\t4\n",
+        b"\0#datatype,string,dateTime:RFC3339,double\n,result,_time,_value\n,,2027-01-01T00:00:00Z,1\n",
+    ],
+    "json": [
+        b"\0" + READING + b"\n" + READING + b"\n",
+        b"\0[\n" + READING + b",\n" + READING + b"\n]",
+        b'\0{"data":[{"time":1798790400,"m":{"id":7}},{"time":1798790401,"m":{"id":8}}]}',
+        b'\x08{\n "date":"2027-01-01",\n "time":"08:00",\n "v":1\n}\n',
+    ],
+    "times": [
+        b"2027-01-01T08:00:00.123+05:30",
+        b"31/10/2027 02:30\ndmy\nEurope/Berlin",
+        b"Fri, 01 Jan 2027 08:00:00 GMT",
+        b"1/31/27 8:00:00 PM\n\n-03:00",
+        b"1798790400.5",
+        b"20270101080000",
+        b"46388.25\nexcel",
+        b"-1798790400000\nms",
+        b"2027.001 08\n%Y.%j %H",
+        b"2h ago",
+    ],
+    "key_generators": [b"k::%a%%%#MONO_INCR[5]#::#UUID#%d.`f.g`%\nd.e\n" + DOCUMENT, b"%s%\nid\n" + READING],
+}
+
+
+def records(log: bytes) -> list[bytes]:
+    """Each record of a log, with its header."""
+    found, at = [], PAGE
+    while at + 16 <= len(log):
+        (length,) = struct.unpack_from("<I", log, at + 4)
+        if length:
+            found.append(log[at : at + 16 + length])
+        at = at + 16 + length if length else (at // PAGE + 1) * PAGE
+    return found
+
+
+def segments() -> list[bytes]:
+    """Each segment as if it were alone in a file."""
+    found = []
+    for info in json.loads((FIXTURE / "MANIFEST").read_bytes()[20:])["segments"]:
+        file = (FIXTURE / f"{info['file']:08}.seg").read_bytes()
+        # Its label says where it starts.
+        found.append(bytes(info["offset"]) + file[info["offset"] :][: info["len"]])
+    return found
+
+
+def main() -> None:
+    log = next(FIXTURE.glob("*.log")).read_bytes()
+    whole = records(log)
+    counts = range(1, len(whole) + 1)
+    seeds = TEXTS | {
+        "log_records": [log, log[:PAGE].rstrip(b"\0") + b"\0" + b"".join(whole[:3])],
+        "log_operations": [b"".join(record[16:] for record in whole[:count]) for count in counts],
+        "segment": segments(),
+    }
+    for target, inputs in seeds.items():
+        folder = HERE / "corpus" / target
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, data in enumerate(inputs):
+            (folder / f"seed-{number}").write_bytes(data)
+
+
+if __name__ == "__main__":
+    main()
