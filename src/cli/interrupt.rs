@@ -3,13 +3,13 @@
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use settee::formats::Reader;
+use settee::formats::{Blocks, Reader, Stop};
 
 const BLOCK_BYTES: usize = 64 << 10;
+/// How often the waiting is added up, once there has been an interrupt.
 const POLL: Duration = Duration::from_millis(100);
 /// What is already on its way is still read: for this much waiting, or this many bytes.
 const GRACE: Duration = Duration::from_millis(200);
@@ -21,16 +21,16 @@ const SIGNAL_LAG: Duration = Duration::from_millis(20);
 
 /// Raised by a signal, or when the guest that typed the command has gone. Clones share it.
 #[derive(Clone, Default)]
-pub struct Interrupt(Arc<AtomicBool>);
+pub struct Interrupt(Stop);
 
 impl Interrupt {
     #[cfg_attr(not(unix), expect(dead_code))]
     pub fn raise(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.raise();
     }
 
     pub fn is_raised(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.is_raised()
     }
 
     pub fn flow(&self) -> ControlFlow<()> {
@@ -40,6 +40,8 @@ impl Interrupt {
     /// The stream that `open` gives, which ends soon after this is raised.
     pub fn ending(&self, open: impl FnOnce() -> io::Result<Reader> + Send + 'static) -> Reader {
         let (sender, blocks) = mpsc::sync_channel(1);
+        let sender = Arc::new(sender);
+        self.0.watch(Arc::downgrade(&sender));
         // A read cannot be called off, so it is left to a thread.
         std::thread::spawn(move || {
             if let Err(fault) = open().and_then(|stream| pump(stream, &sender)) {
@@ -51,7 +53,7 @@ impl Interrupt {
     }
 }
 
-fn pump(mut stream: Reader, blocks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+fn pump(mut stream: Reader, blocks: &Blocks) -> io::Result<()> {
     let mut buffer = vec![0; BLOCK_BYTES];
     loop {
         match stream.read(&mut buffer) {
@@ -87,14 +89,15 @@ impl Ending {
             } else if self.waited >= LINE_GRACE {
                 return Err(cut_short());
             }
-            let started = Instant::now();
-            let received = self.blocks.recv_timeout(POLL);
+            let started = self.interrupt.is_raised().then(Instant::now);
+            let received = self.blocks.recv_timeout(if started.is_some() { POLL } else { Duration::MAX });
             if self.is_mid_line && matches!(received, Err(RecvTimeoutError::Disconnected)) {
                 std::thread::sleep(SIGNAL_LAG);
             }
             let is_late = self.interrupt.is_raised();
-            self.waited += if is_late { started.elapsed() } else { Duration::ZERO };
+            self.waited += started.map_or(Duration::ZERO, |started| started.elapsed());
             let mut block = match received {
+                Ok(Err(fault)) if fault.kind() == io::ErrorKind::Interrupted => continue,
                 Ok(block) => block?,
                 Err(RecvTimeoutError::Timeout) => continue,
                 // Ctrl-C also stops the writer, wherever it was.

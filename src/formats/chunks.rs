@@ -3,7 +3,6 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use memchr::{memchr, memchr_iter};
@@ -11,6 +10,7 @@ use memchr::{memchr, memchr_iter};
 use super::MAX_RECORD_BYTES;
 use super::error::BadRow;
 use super::rows::Rows;
+use super::stop::Stop;
 use super::syntax::{Layout, Syntax};
 use super::text::Text;
 
@@ -24,8 +24,6 @@ const MAX_CHUNK_LINES: usize = 16 << 10;
 const MAX_SKIPPED_BYTES: u64 = 64 << 20;
 /// How much of an overlong row is kept with its rejection.
 const EXCERPT_BYTES: usize = 1 << 10;
-/// How often a wait on a quiet stream checks whether it is still wanted.
-const POLL: Duration = Duration::from_millis(100);
 
 /// Some whole rows of an input. Reused, to keep its buffer.
 #[derive(Default)]
@@ -76,6 +74,7 @@ impl Chunk {
 /// Reads an input chunk by chunk.
 pub(crate) struct Chunker {
     text: Text,
+    stop: Stop,
     syntax: Arc<Syntax>,
     has_cr_line_ends: bool,
     chunk_bytes: usize,
@@ -85,8 +84,10 @@ pub(crate) struct Chunker {
 }
 
 impl Chunker {
-    pub fn new(text: Text, layout: &Layout) -> Self {
+    pub fn new(text: Text, layout: &Layout, stop: Stop) -> Self {
+        text.wake_on(&stop);
         Self {
+            stop,
             chunk_bytes: if text.is_stream() { STREAM_CHUNK_BYTES } else { FILE_CHUNK_BYTES },
             text,
             syntax: Arc::clone(&layout.syntax),
@@ -102,8 +103,8 @@ impl Chunker {
     }
 
     /// Fills `chunk`; false at the end of the input. A stream gives the rows that have arrived, and
-    /// waits only if there are none and `stop` is unset.
-    pub fn next(&mut self, chunk: &mut Chunk, stop: &AtomicBool) -> bool {
+    /// waits only if there are none and its `stop` has not been raised.
+    pub fn next(&mut self, chunk: &mut Chunk) -> bool {
         std::mem::take(&mut chunk.content);
         chunk.position = self.position;
         chunk.len = self.carry.len();
@@ -126,14 +127,14 @@ impl Chunker {
             } else if has_ended && !chunk.text().trim_ascii().is_empty() {
                 self.cut_at(chunk, chunk.len);
                 chunk.content = Content::Refused(BadRow::new("the input breaks off in this row"));
-            } else if has_ended || stop.load(Ordering::Relaxed) {
+            } else if has_ended || self.stop.is_raised() {
                 return false;
             } else {
                 if chunk.len == wanted {
                     wanted = (wanted * 2).min(MAX_RECORD_BYTES + 1);
                     grow(&mut chunk.buffer, wanted);
                 }
-                patience = POLL;
+                patience = Duration::MAX;
                 continue;
             }
             return true;

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use super::chunks::{Chunk, Chunker};
@@ -95,8 +94,8 @@ fn has_local_times(times: &[Vec<u8>], format: &TimeFormat) -> Result<bool, Forma
 
 /// Calls `visit` until it returns false. A fault in the text is left for the real pass to report.
 fn for_each_chunk(text: Text, layout: &Layout, mut visit: impl FnMut(&Chunk) -> bool) {
-    let (mut chunker, mut chunk) = (Chunker::new(text, layout), Chunk::default());
-    while chunker.next(&mut chunk, &AtomicBool::new(false)) && visit(&chunk) {}
+    let (mut chunker, mut chunk) = (Chunker::new(text, layout, super::Stop::default()), Chunk::default());
+    while chunker.next(&mut chunk) && visit(&chunk) {}
 }
 
 /// The evidence on whatever the options leave open.

@@ -1,10 +1,13 @@
 //! An input's bytes, decompressed and decoded, with a way to look ahead.
 
 use std::io::{self, Cursor, Read};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::stop::{Blocks, Stop};
 
 use super::bounds::{NotBlank, unpack};
 
@@ -18,7 +21,7 @@ pub type Reader = Box<dyn Read + Send>;
 enum Source {
     File(Reader),
     /// A thread does the blocking reads, so that a quiet stream can be told from a busy one.
-    Stream(Receiver<io::Result<Vec<u8>>>),
+    Stream(Receiver<io::Result<Vec<u8>>>, Weak<Blocks>),
     Ended,
 }
 
@@ -41,13 +44,15 @@ impl Text {
 
     pub fn from_stream(open: impl FnOnce() -> io::Result<Reader> + Send + 'static) -> io::Result<Self> {
         let (blocks, receiver) = mpsc::sync_channel(WAITING_BLOCKS);
+        let blocks = Arc::new(blocks);
+        let sender = Arc::downgrade(&blocks);
         std::thread::Builder::new().name("settee-input".into()).spawn(move || {
             if let Err(fault) = open().and_then(decode).and_then(|text| pump(text, &blocks)) {
                 // Nobody is left to tell if the receiver has gone.
                 blocks.send(Err(fault)).ok();
             }
         })?;
-        Ok(Self::new(Source::Stream(receiver)))
+        Ok(Self::new(Source::Stream(receiver, sender)))
     }
 
     /// A copy of the text that has been looked at. A row that is still arriving is left out.
@@ -56,8 +61,15 @@ impl Text {
         Self { ahead: self.ahead().to_vec(), fault, ..Self::new(Source::Ended) }
     }
 
+    /// Lets `stop` cut short a wait on a quiet stream.
+    pub(super) fn wake_on(&self, stop: &Stop) {
+        if let Source::Stream(_, sender) = &self.source {
+            stop.watch(sender.clone());
+        }
+    }
+
     pub(super) fn is_stream(&self) -> bool {
-        matches!(self.source, Source::Stream(_))
+        matches!(self.source, Source::Stream(..))
     }
 
     /// Whether nothing follows [`Text::ahead`].
@@ -83,7 +95,8 @@ impl Text {
         let block = match &mut self.source {
             Source::Ended => return false,
             Source::File(file) => read_block(file),
-            Source::Stream(blocks) => match blocks.recv_timeout(patience) {
+            Source::Stream(blocks, _) => match blocks.recv_timeout(patience) {
+                Ok(Err(fault)) if fault.kind() == io::ErrorKind::Interrupted => return false,
                 Ok(block) => block,
                 Err(RecvTimeoutError::Timeout) => return false,
                 Err(RecvTimeoutError::Disconnected) => Ok(Vec::new()),
@@ -142,7 +155,7 @@ fn decode(mut bytes: Reader) -> io::Result<Reader> {
     )))
 }
 
-fn pump(mut text: Reader, blocks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+fn pump(mut text: Reader, blocks: &Blocks) -> io::Result<()> {
     loop {
         let block = read_block(&mut text)?;
         if block.is_empty() || blocks.send(Ok(block)).is_err() {

@@ -1,6 +1,5 @@
 //! Workers take chunks in turn, decode them side by side, and store them in the order taken.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{panic, thread};
 
 use parking_lot::{Condvar, Mutex};
@@ -10,7 +9,7 @@ use super::inputs::{ByteCount, Origin};
 use super::rejects::Rejects;
 use super::summary::{Reject, Summary, TextAmongNumbers};
 use super::{Destination, IngestError, Source};
-use crate::formats::{Chunk, Chunker, Text};
+use crate::formats::{Chunk, Chunker, Stop, Text};
 use crate::series::Tally;
 
 const MAX_WORKERS: usize = 4;
@@ -52,7 +51,7 @@ pub(super) struct Pipeline<'a> {
     progress: &'a (dyn Fn(u64) + Sync),
     lanes: Vec<Lane>,
     ledger: Mutex<Ledger>,
-    stop: AtomicBool,
+    stop: Stop,
 }
 
 impl<'a> Pipeline<'a> {
@@ -74,7 +73,7 @@ impl<'a> Pipeline<'a> {
         lanes.extend((!files.is_empty()).then(|| Lane::new(files, false)));
         let summary = Summary { inputs: sources.iter().map(Source::summary).collect(), ..Summary::default() };
         let ledger = Mutex::new(Ledger { summary, rejects, lines: vec![0; sources.len()] });
-        Self { sources, destination, bytes_read, progress, lanes, ledger, stop: AtomicBool::new(false) }
+        Self { sources, destination, bytes_read, progress, lanes, ledger, stop: Stop::default() }
     }
 
     pub fn run(self) -> Result<Summary, IngestError> {
@@ -129,7 +128,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn is_stopped(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
+        self.stop.is_raised()
     }
 
     /// Returns the chunk's turn and the index of its source.
@@ -140,7 +139,7 @@ impl<'a> Pipeline<'a> {
         };
         while !self.is_stopped() {
             if let Some((source, chunker)) = &mut feed.current {
-                if chunker.next(chunk, &self.stop) {
+                if chunker.next(chunk) {
                     feed.chunks_taken += 1;
                     return Some((feed.chunks_taken - 1, *source));
                 }
@@ -152,7 +151,7 @@ impl<'a> Pipeline<'a> {
             match stream
                 .map_or_else(|| self.bytes_read.open(name).and_then(Text::from_file), |text| Ok(*text))
             {
-                Ok(text) => feed.current = Some((source, Chunker::new(text, layout))),
+                Ok(text) => feed.current = Some((source, Chunker::new(text, layout, self.stop.clone()))),
                 Err(fault) => record_fault(source, Some(fault)),
             }
         }
@@ -202,7 +201,7 @@ struct Exit<'a> {
 impl Drop for Exit<'_> {
     fn drop(&mut self) {
         if !self.is_orderly {
-            self.pipeline.stop.store(true, Ordering::Relaxed);
+            self.pipeline.stop.raise();
             for lane in &self.pipeline.lanes {
                 let _no_worker_is_about_to_wait = lane.chunks_stored.lock();
                 lane.turn_changed.notify_all();
