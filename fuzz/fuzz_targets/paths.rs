@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let is_valid = is_json(body);
     let found = Path::parse(path).and_then(|path| path.get(body));
     let children = elements(body).chain(members(body).map(|(_, value)| value)).map(|range| &body[range]);
-    children.chain(found.clone()).for_each(|value| assert!(is_json(value) || !is_valid));
+    children.chain(found).for_each(|value| assert!(is_json(value) || !is_valid));
 
     let specs = [LookupSpec::get(path), LookupSpec::count(path), LookupSpec::exists(path)];
     if let Ok(result) = lookup(body, &specs)

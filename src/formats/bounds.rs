@@ -1,6 +1,6 @@
 //! Readers that end an input which would go on and on without giving anything of use.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 
 use super::{MAX_DOCUMENT_TEXT_BYTES, Reader};
 use crate::ingest::ByteCount;
@@ -8,17 +8,20 @@ use crate::ingest::ByteCount;
 /// Sensor data shrinks tenfold or so, and a hundredfold if it hardly changes.
 const MAX_EXPANSION: u64 = 1000;
 /// An archive may give this much whatever its size.
-const FREE_BYTES: u64 = 64 << 20;
+const FREE_BYTES: u64 = 16 << 20;
+/// What is read ahead counts as taken, so it must not earn more than is free.
+const READ_BYTES: usize = (FREE_BYTES / MAX_EXPANSION) as usize;
 /// The longest run of white space. A document that holds one is still read.
 const MAX_BLANK_BYTES: usize = MAX_DOCUMENT_TEXT_BYTES;
 
 /// Decompresses `packed`, and fails once that has given too much for what it has taken.
 pub(super) fn unpack<R: Read + Send + 'static>(
     packed: Reader,
-    decoder: impl FnOnce(Reader) -> io::Result<R>,
+    decoder: impl FnOnce(BufReader<Reader>) -> io::Result<R>,
 ) -> io::Result<Reader> {
     let taken = ByteCount::default();
-    Ok(Box::new(Unpacked { decoder: decoder(taken.watch(packed))?, taken, given: 0 }))
+    let decoder = decoder(BufReader::with_capacity(READ_BYTES, taken.watch(packed)))?;
+    Ok(Box::new(Unpacked { decoder, taken, given: 0 }))
 }
 
 struct Unpacked<R> {

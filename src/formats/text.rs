@@ -145,8 +145,10 @@ fn decode(mut bytes: Reader) -> io::Result<Reader> {
     bytes.by_ref().take(4).read_to_end(&mut magic)?;
     let bytes = Box::new(Cursor::new(magic.clone()).chain(bytes));
     let bytes: Reader = match magic[..] {
-        [0x1f, 0x8b, ..] => unpack(bytes, |bytes| Ok(flate2::read::MultiGzDecoder::new(bytes)))?,
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => unpack(bytes, zstd::Decoder::new)?,
+        [0x1f, 0x8b, ..] => unpack(bytes, |bytes| Ok(flate2::bufread::MultiGzDecoder::new(bytes)))?,
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            unpack(bytes, zstd::Decoder::with_buffer)?
+        }
         _ => bytes,
     };
     // UTF-8 passes through unchecked, so that a bad byte rejects its row instead of becoming U+FFFD.

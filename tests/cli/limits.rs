@@ -45,12 +45,17 @@ fn a_bomb_of_one_line_is_refused() {
     gzip.write_all(&vec![b'a'; 1 << 20]).unwrap();
     assert_refused(gzip.finish().unwrap().repeat(1024), &[INGEST], "limit of 4 MiB");
     assert_refused(bomb(b"a"), &[INGEST], "limit of 4 MiB");
-    assert_refused(bomb(b"a"), &[LINES, TABLE], "limit of 32 MiB");
+    assert_refused(bomb(b"a"), &[LINES, TABLE], "limit of 1000 times its size");
 }
 
 #[test]
-fn a_bomb_of_white_space_is_refused() {
-    assert_refused(bomb(b" \n"), &[LINES], "white space has no end within the limit of 32 MiB");
+fn an_endless_document_is_refused() {
+    assert_refused(vec![b'a'; 33 << 20], &[LINES], "a document has no end within the limit of 32 MiB");
+}
+
+#[test]
+fn endless_white_space_is_refused() {
+    assert_refused(b" \n".repeat(17 << 20), &[LINES], "white space has no end within the limit of 32 MiB");
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn format_1_opens_whole() {
 fn reading(day: usize, minute: usize) -> String {
     let fraction = ["", ".250", ".000000001"][minute % 3];
     let more = match minute % 4 {
-        0 => format!(r#""ok":{},"note":null"#, minute % 8 == 0),
+        0 => format!(r#""ok":{},"note":null"#, minute.is_multiple_of(8)),
         1 => r#""state":"caf\u00e9 \"é\"","huge":1e400"#.to_owned(),
         2 => format!(r#""at": {{"lat":-33.{minute}0, "axes":[1,-0,{minute}]}}"#),
         _ => format!(r#""count":{}"#, minute * minute * 1_000_003),
