@@ -2,7 +2,6 @@
 
 use std::io::Cursor;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 
 use super::batch::Batch;
 use crate::Timestamp;
@@ -29,10 +28,10 @@ pub fn decode<const N: usize>(
         examine(&mut open().ok()?, Path::new(name), &Settings::new(options).ok()?, Some(&open)).ok()??;
     let (mut chunk, mut batch) = (Chunk::default(), Batch::default());
     Some(chunk_bytes.map(|bytes| {
-        let mut chunker =
-            Chunker::new(open().expect("it has opened before"), &layout).with_chunk_bytes(bytes);
+        let mut chunker = Chunker::new(open().expect("it has opened before"), &layout, Default::default())
+            .with_chunk_bytes(bytes);
         let mut decoded = Decoded::default();
-        while chunker.next(&mut chunk, &AtomicBool::new(false)) {
+        while chunker.next(&mut chunk) {
             batch.fill(&chunk, &layout.times);
             let readings = batch.readings.readings();
             decoded.readings.extend(readings.map(|(device, time, json)| (device.into(), time, json.into())));
