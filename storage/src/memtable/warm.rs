@@ -5,9 +5,11 @@
 
 use std::hint::black_box;
 
-use super::{EntryId, Memtable};
+use super::{EntryId, Memtable, op};
 
 const CHANGES_AT_A_TIME: usize = 256;
+/// Past this, the processor fetches ahead by itself.
+const WARMED_VALUE_BYTES: u32 = 512;
 
 pub(crate) struct Warmer<'a> {
     table: &'a Memtable,
@@ -54,9 +56,10 @@ impl<'a> Warmer<'a> {
         black_box(ahead().fold(0, |all, node| all ^ node.cas ^ u64::from(node.traits_and_code)));
         let byte = |bytes: &[u8], at: u32| u32::from(bytes.get(at as usize).copied().unwrap_or(0));
         black_box(ahead().fold(0, |all, node| {
-            all ^ byte(ops, node.payload)
-                ^ byte(ops, node.payload + 48)
-                ^ entries[node.entry as usize].key_start
+            // A row is shorter than a cache line, but may lie across two. A value is as long as its size.
+            let len = if node.code() & op::CODE == op::PUT { node.size.min(WARMED_VALUE_BYTES) } else { 48 };
+            let all = (0..len).step_by(64).fold(all, |all, at| all ^ byte(ops, node.payload + at));
+            all ^ byte(ops, node.payload + len) ^ entries[node.entry as usize].key_start
         }));
         black_box(ahead().fold(0, |all, node| all ^ byte(keys, entries[node.entry as usize].key_start + 16)));
     }

@@ -72,18 +72,19 @@ impl Rocksdb {
         Self::open_with(dir, &text, sync)
     }
 
-    /// Opens it as for a bulk load: memtables are sorted only when flushed, and nothing is compacted.
-    pub fn open_for_loading(dir: &Path) -> Result<Self> {
+    /// Opens it for puts of random keys. For a bulk load, memtables are sorted only when flushed and nothing
+    /// is compacted, which leaves it unfit for reading.
+    pub fn open_for_loading(dir: &Path, is_bulk: bool) -> Result<Self> {
         let text = "create_if_missing=true;\
-             memtable=vector;\
              allow_concurrent_memtable_write=false;\
              write_buffer_size=64M;\
              max_write_buffer_number=6;\
-             max_background_flushes=4;\
-             disable_auto_compactions=true;\
+             max_background_jobs=4;\
+             level0_file_num_compaction_trigger=8;\
              compression=kLZ4Compression;\
-             block_based_table_factory={block_size=65536;filter_policy=bloomfilter:10:false}";
-        Self::open_with(dir, text, false)
+             block_based_table_factory={block_size=65536;filter_policy=bloomfilter:10:false};";
+        let bulk = "memtable=vector;disable_auto_compactions=true;max_background_flushes=4";
+        Self::open_with(dir, &[text, if is_bulk { bulk } else { "" }].concat(), false)
     }
 
     /// Puts keys and their values as one write.

@@ -54,12 +54,16 @@ impl Items {
     /// Imports the first `count` into `dir`, and puts them into a RocksDB that is then deleted.
     pub fn load(&self, bench: &Bench, count: usize, dir: &Path) -> Result<Vec<Row>> {
         let import = self.import(bench, count, dir)?;
-        let mut seconds = Figures::from([(Contender::Settee, import.seconds.into())]);
-        if bench.contenders(|_| true).contains(&Contender::Rocksdb) {
-            seconds.insert(Contender::Rocksdb, self.put(count, bench.folder()?.path())?.into());
-        }
+        let beside = |is_bulk| -> Result<Figures> {
+            let mut seconds = Figures::from([(Contender::Settee, import.seconds.into())]);
+            if bench.contenders(|_| true).contains(&Contender::Rocksdb) {
+                seconds.insert(Contender::Rocksdb, self.put(count, bench.folder()?.path(), is_bulk)?.into());
+            }
+            Ok(seconds)
+        };
         Ok(vec![
-            Row::new("load, durable at the end (s)", seconds, Target::Time(2.0, Contender::Rocksdb)),
+            Row::new("load, durable at the end (s)", beside(false)?, Target::Time(2.0, Contender::Rocksdb)),
+            Row::new("load, with RocksDB set for a bulk load (s)", beside(true)?, Target::None),
             Row::settee_only("growth of the import's time (s)", import.seconds, Target::Linear),
             Row::settee_only("peak heap of the import (MB)", import.heap_bytes as f64 / 1e6, Target::Linear),
         ])
@@ -77,11 +81,11 @@ impl Items {
     }
 
     /// The seconds from opening RocksDB until its log is synced.
-    fn put(&self, count: usize, dir: &Path) -> Result<f64> {
+    fn put(&self, count: usize, dir: &Path, is_bulk: bool) -> Result<f64> {
         let body = |line: &[usize]| &self.text.as_bytes()[line[0]..line[1] - 1];
         let bodies: Vec<&[u8]> = self.bounds[..=count].windows(2).map(body).collect();
         let start = Instant::now();
-        let mut store = Rocksdb::open_for_loading(dir)?;
+        let mut store = Rocksdb::open_for_loading(dir, is_bulk)?;
         for batch in bodies.chunks(BATCH) {
             store.put_all(batch.iter().map(|&body| (&body[KEY], body)))?;
         }
