@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::cpu::prefetch;
 use crate::{Item, Meta};
 
 /// Where one version's parts are in a shared buffer.
@@ -39,9 +40,21 @@ impl Place {
 /// Neighbouring versions of a page, as text.
 pub(crate) struct Rebuilt {
     pub bytes: Bytes,
+    /// Element bounds and keys follow this much of values.
+    pub values_len: usize,
     /// The page's entry that the first place belongs to.
     pub first: usize,
     pub places: Box<[Place]>,
+}
+
+impl Rebuilt {
+    /// Asks for all but the values.
+    #[inline]
+    pub fn prefetch(&self) {
+        const MOST_BYTES: usize = 2048;
+        prefetch(&self.places);
+        prefetch(&self.bytes[self.values_len.max(self.bytes.len().saturating_sub(MOST_BYTES))..]);
+    }
 }
 
 /// Whole items that follow each other in a scan, with no other layer's key among them.

@@ -156,10 +156,11 @@ impl View {
             partitions.get(&(collection, UNDATED)).into_iter().chain(dated.map(|(_, segments)| segments))
         {
             for segment in segments.iter().rev().filter(|segment| is_wanted(&segment.info)) {
-                let cursor = match SegmentCursor::from(segment, range.start()) {
-                    Err(_) if segment.is_damaged_only_past(range.start_key(), &range) => None,
-                    cursor => cursor?,
-                };
+                let cursor =
+                    match SegmentCursor::for_reading(segment, range.start(), Some(&self.layers.cache)) {
+                        Err(_) if segment.is_damaged_only_past(range.start_key(), &range) => None,
+                        cursor => cursor?,
+                    };
                 sources.extend(cursor.filter(|cursor| range.reaches(cursor.key())).map(Source::Segment));
             }
         }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::cache::PageId;
 use super::page_reader::PageReader;
 use super::{PageCache, Segment};
+use crate::cpu::prefetch;
 use crate::shared_item::{Place, Rebuilt, Stretch};
 use crate::version::{Head, RowSink, TextSink};
 use crate::{Error, Item, Meta, Result, SharedItem};
@@ -16,6 +18,9 @@ use crate::{Error, Item, Meta, Result, SharedItem};
 const SCAN_STEP_BYTES: usize = 32 << 10;
 /// From this many rows on, one item is printed a column at a time.
 const MANY_ROWS: usize = 16;
+/// How much of a page is asked for ahead of time, and how much of that its keys are likely to be in.
+const PREFETCHED_BYTES: usize = 1280;
+const PREFETCHED_KEY_BYTES: usize = 128;
 const POOLED_SCRATCHES: usize = 8;
 const POOLED_TEXT_BYTES: usize = 512 << 10;
 
@@ -88,7 +93,7 @@ impl SegmentCursor {
         if count == 0 {
             return Ok(Vec::new());
         }
-        let (pages, (mut cursor, _)) = (segment.open()?.pages(), Self::search(segment, &[])?);
+        let (pages, (mut cursor, _)) = (segment.open()?.pages(), Self::search(segment, &[], None)?);
         let count = count.min(pages);
         let sample = |number| {
             cursor.open_page((2 * number + 1) * pages / (2 * count))?;
@@ -103,7 +108,7 @@ impl SegmentCursor {
 
     /// At the version of `key`, if the segment has one. The cursor cannot advance, or give its key.
     pub fn at(segment: &Arc<Segment>, key: &[u8]) -> Result<Option<Self>> {
-        let (mut cursor, place) = Self::search(segment, key)?;
+        let (mut cursor, place) = Self::search(segment, key, None)?;
         let Ok(entry) = place else { return Ok(None) };
         cursor.entry = entry;
         cursor.scratch.get().reader.stop_after(entry);
@@ -113,22 +118,43 @@ impl SegmentCursor {
 
     /// At the first key within `start`, if there is one.
     pub fn from(segment: &Arc<Segment>, start: Bound<&[u8]>) -> Result<Option<Self>> {
+        Self::for_reading(segment, start, None)
+    }
+
+    /// As `from`. With a cache, the first page's text is fetched while its keys are being searched.
+    pub fn for_reading(
+        segment: &Arc<Segment>,
+        start: Bound<&[u8]>,
+        cache: Option<&PageCache>,
+    ) -> Result<Option<Self>> {
         let (key, past) = match start {
             Bound::Included(key) => (key, 0),
             Bound::Excluded(key) => (key, 1),
             Bound::Unbounded => (&[][..], 0),
         };
-        let (mut cursor, place) = Self::search(segment, key)?;
+        let (mut cursor, place) = Self::search(segment, key, cache)?;
         Ok(cursor.move_to(place.map_or_else(|entry| entry, |entry| entry + past))?.then_some(cursor))
     }
 
     #[inline]
-    fn search(segment: &Arc<Segment>, key: &[u8]) -> Result<(Self, Result<usize, usize>)> {
+    fn search(
+        segment: &Arc<Segment>,
+        key: &[u8],
+        cache: Option<&PageCache>,
+    ) -> Result<(Self, Result<usize, usize>)> {
         let opened = segment.open()?;
         let (segment, scratch) = (segment.clone(), Pooled::take());
         let mut cursor =
             Self { segment, scratch, page: 0, span: 0..0, entry: 0, asked: false, rebuilt: None };
-        cursor.open_page(opened.page_for(key))?;
+        let page = opened.page_for(key);
+        let span = opened.page(page)?;
+        let stored = &opened.bytes[span.start..span.end.min(span.start + PREFETCHED_BYTES)];
+        let (keys, rest) = stored.split_at(stored.len().min(PREFETCHED_KEY_BYTES));
+        prefetch(keys);
+        let cached = cache.and_then(|cache| cache.get(cursor.page_id(span.start)));
+        cached.as_ref().map_or_else(|| prefetch(rest), |page| page.prefetch());
+        cursor.open_page(page)?;
+        (cursor.asked, cursor.rebuilt) = (cached.is_some(), cached);
         let place = cursor.scratch.get().reader.search(&opened.bytes[cursor.span.start..], key);
         Ok((cursor, place))
     }
@@ -258,7 +284,7 @@ impl SegmentCursor {
     /// The whole page as text, if the cache has it or this visit earns it a place there.
     #[inline]
     fn ask(&mut self, cache: &PageCache) -> Result<Option<Arc<Rebuilt>>> {
-        let id = (self.segment.info.file, self.segment.info.offset + self.span.start as u64);
+        let id = self.page_id(self.span.start);
         let found = cache.get(id);
         if found.is_some() || !self.segment.open()?.count_visit(self.page, cache.price()) {
             return Ok(found);
@@ -279,7 +305,9 @@ impl SegmentCursor {
 
     fn rebuild_shared(&mut self, entries: Range<usize>, enough: usize) -> Result<Arc<Rebuilt>> {
         let (first, bytes) = (entries.start, self.rebuild(entries, enough)?);
-        Ok(Arc::new(Rebuilt { bytes, first, places: self.scratch.get().places.drain(..).collect() }))
+        let places: Box<[Place]> = self.scratch.get().places.drain(..).collect();
+        let values_len = places.last().map_or(0, |place| place.value.end as usize);
+        Ok(Arc::new(Rebuilt { bytes, values_len, first, places }))
     }
 
     /// Prints `entries`, stopping once it has `enough` bytes, and leaves their places in the scratch.
@@ -324,6 +352,10 @@ impl SegmentCursor {
             return Ok(std::mem::take(&mut text.printer).into_text().into());
         }
         Ok(Bytes::copy_from_slice(text.printer.text()))
+    }
+
+    fn page_id(&self, start: usize) -> PageId {
+        (self.segment.info.file, self.segment.info.offset + start as u64)
     }
 
     fn malformed(&self) -> Error {
