@@ -7,6 +7,7 @@ mod parse;
 mod print;
 mod shape;
 mod split;
+mod stencil;
 mod table;
 pub(crate) mod tag;
 
@@ -14,6 +15,7 @@ pub(crate) use print::{Printer, eight_digits_text, spell_decimals};
 pub use shape::Field;
 pub(crate) use shape::Shape;
 pub use split::Rows;
+pub(crate) use stencil::Stencil;
 pub(crate) use table::ShapeTable;
 
 use std::sync::Arc;

@@ -66,11 +66,38 @@ impl Printer {
         self.len = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
         reserve(&mut self.buffer, self.len + bytes.len());
         self.buffer[self.len..][..bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// At least `len` bytes after the text, to be written and then made part of it with `advance`.
+    #[inline(always)]
+    pub fn room(&mut self, len: usize) -> &mut [u8] {
+        reserve(&mut self.buffer, self.len + len);
+        &mut self.buffer[self.len..]
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, len: usize) {
+        self.len += len;
+    }
+
+    pub fn cell(&mut self, tag: u8, value: i64, texts: &[u8]) {
+        self.row(Row {
+            shape: Shape::unsplit(),
+            tags: &[tag],
+            values: &[value],
+            texts,
+            has_lasting_spans: false,
+        });
     }
 
     /// Moves the last `count` bytes into `tail`, so that text can go in before them.
@@ -260,6 +287,14 @@ fn fraction_len(out: &mut [u8], digits: &[u8], kept: usize) -> usize {
     count + usize::from(count > 0)
 }
 
+/// A second of the day as `hh:mm:ss`, in little-endian order.
+#[inline(always)]
+pub(super) fn clock_text(second: u32) -> u64 {
+    let parts = u64::from(second / 3600) | u64::from(second / 60 % 60) << 24 | u64::from(second % 60) << 48;
+    let tens = (parts * 103) >> 10 & 0x000f_0000_0f00_000f;
+    tens | (parts - tens * 10) << 8 | u64::from_le_bytes(*b"00:00:00")
+}
+
 impl LastDate {
     #[inline(always)]
     fn time(&mut self, out: &mut Window, tag: u8, value: i64) -> usize {
@@ -269,11 +304,7 @@ impl LastDate {
             self.move_to(seconds);
         }
         put(out, &self.text);
-        let of_day = seconds.wrapping_sub(self.midnight) as u64;
-        let parts = (of_day / 3600) | (of_day / 60 % 60) << 24 | (of_day % 60) << 48;
-        let tens = (parts * 103) >> 10 & 0x000f_0000_0f00_000f;
-        let clock = tens | (parts - tens * 10) << 8 | u64::from_le_bytes(*b"00:00:00");
-        put(&mut out[12..], &clock.to_le_bytes());
+        put(&mut out[12..], &clock_text(seconds.wrapping_sub(self.midnight) as u32).to_le_bytes());
 
         let nanos = fraction * POWERS_OF_TEN[9 - digits] as u32;
         let first_eight = eight_digits(nanos / 10);

@@ -87,3 +87,34 @@ fn a_value_with_very_many_scalars_is_kept_whole() {
     let row = rows.push(text.as_bytes()).unwrap();
     assert_eq!((row.tags.len(), printed(row)), (1, text.into_bytes()));
 }
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn a_stencil_prints_what_the_rows_would(
+        digits in 0..=7_usize,
+        day in -700_000..2_900_000_i64,
+        scale in 0..=4_u8,
+        trim in prop::sample::select(vec![0, tag::TRIM_TO_ONE, tag::TRIM_ALL]),
+        cells in prop::array::uniform8((prop_oneof![0..86_400_i64, Just(86_399)], any::<u32>(), -999_999..999_999_i64)),
+    ) {
+        let unit = tag::POWERS_OF_TEN[digits];
+        let time = |(second, fraction, _)| (day * 86_400 + second) * unit + [0, unit - 1, i64::from(fraction) % unit][fraction as usize % 3];
+        let shape = Arc::new(Shape::new(b"{\"ts\":\0,\"a key that is too long for one step of a stencil\":\0,\"ok\":\0}"));
+        let tags = [tag::TIME + digits as u8, scale | trim, tag::BOOL];
+        let columns = [cells.map(time), cells.map(|(.., number)| number), [1; 8]];
+        let mut spelled = [0, 1, 2].map(|slot| ([tags[slot]; 8], columns[slot]));
+        spell_decimals(tags[1], &mut spelled[1].0, &mut spelled[1].1);
+
+        let mut stencil = Stencil::<8>::default();
+        stencil.cut(&shape, spelled.iter().map(|(tags, values)| (tags, values)), 8, &[]).unwrap();
+        for at in 0..8 {
+            let values = columns.map(|column| column[at]);
+            let row = Row { shape: &shape, tags: &tags, values: &values, texts: &[], has_lasting_spans: false };
+            let mut printer = Printer::default();
+            stencil.print(at, &mut printer);
+            prop_assert_eq!(printer.text(), printed(row));
+        }
+    }
+}

@@ -11,7 +11,7 @@ use super::schema::Schema;
 use super::texts::TextsWriter;
 use crate::codec::Reader;
 use crate::cpu::for_each_cpu;
-use crate::row::{Printer, Row, Shape};
+use crate::row::{Printer, Row, Shape, Stencil};
 use crate::version::TextSink;
 
 const ABSENT: u32 = u32::MAX;
@@ -126,6 +126,10 @@ pub(super) struct FrameReader {
     columns: Columns,
     /// Whether decimals have been turned into text, after which the rows can only be printed.
     is_spelled: bool,
+    /// How many rows were decoded, and whether `stencil` prints them.
+    rows: usize,
+    has_stencil: bool,
+    stencil: Stencil<FRAME>,
     tags: Vec<u8>,
     values: Vec<i64>,
 }
@@ -142,7 +146,7 @@ impl FrameReader {
     ) -> Option<()> {
         ints::decode(&mut reader, rows, wanted, &mut self.shapes)?;
         self.columns.clear();
-        self.is_spelled = false;
+        (self.is_spelled, self.has_stencil, self.rows) = (false, false, wanted);
         // Later rows can only add columns at the end, so those need not be read.
         let mut last = None;
         for &shape in &self.shapes[..wanted] {
@@ -172,8 +176,8 @@ impl FrameReader {
     }
 
     /// Turns the decimals into text a column at a time, which pays if most rows are going to be printed.
-    pub fn spell(&mut self) {
-        spell_columns(self.columns.in_use());
+    pub fn spell(&mut self, schema: &Schema, texts: &[u8]) {
+        self.has_stencil = spell_frame(self, schema, texts).is_some();
         self.is_spelled = true;
     }
 
@@ -217,10 +221,19 @@ for_each_cpu! {
 }
 
 for_each_cpu! {
-    fn spell_columns(columns: &mut [Column]) {
-        for column in columns {
+    /// `Some` if the frame also has a stencil now.
+    fn spell_frame(frame: &mut FrameReader, schema: &Schema, texts: &[u8]) -> Option<()> {
+        /// With fewer rows or more columns, cutting a stencil costs more than it saves.
+        const MIN_ROWS: usize = 6;
+        const MAX_COLUMNS: usize = 256;
+        let FrameReader { shapes, columns, rows, stencil, .. } = frame;
+        let columns = columns.in_use();
+        for column in &mut *columns {
             column.spell();
         }
+        let is_worth_it = *rows >= MIN_ROWS && columns.len() <= MAX_COLUMNS && shapes[..*rows].iter().all(|&shape| shape == shapes[0]);
+        let (shape, _) = schema.shape(shapes[0] as usize).filter(|_| is_worth_it)?;
+        stencil.cut(shape, columns.iter().map(|column| (&column.tags, &column.values)), *rows, texts)
     }
 }
 
@@ -237,7 +250,9 @@ for_each_cpu! {
         for at in rows.map(|at| at % FRAME) {
             let (shape, numbers) = schema.shape(frame.shapes[at] as usize)?;
             let start = sink.start_row(part == Part::Elements);
-            if frame.shapes[at] == frame.shapes[0] {
+            if frame.has_stencil {
+                frame.stencil.print(at, &mut sink.printer);
+            } else if frame.shapes[at] == frame.shapes[0] {
                 let cells = cells.get(..numbers.len())?;
                 sink.printer.cells(shape, texts, #[inline(always)] |slot| (cells[slot].tags[at], cells[slot].values[at]));
             } else {

@@ -222,6 +222,9 @@ impl PageReader {
     ) -> Option<()> {
         if self.stage < Stage::Rows {
             self.open_rows(page, schema)?;
+            if spell {
+                self.envelopes.spell(schema, self.texts.bytes(page));
+            }
         }
         let texts = self.texts.bytes(page);
         each(&mut self.envelopes, entry..entry + 1, Part::Envelope, texts)?;
@@ -239,7 +242,7 @@ impl PageReader {
                     self.open_frame = None;
                     self.elements.open(reader, frame.rows, wanted, schema, &self.texts.spans)?;
                     if spell {
-                        self.elements.spell();
+                        self.elements.spell(schema, texts);
                     }
                     self.open_frame = Some(index);
                     frame
