@@ -121,7 +121,7 @@ fn scan(segment: &Arc<Segment>) -> Option<()> {
             None => apply_to_any_base(&head, cursor.text(&head).ok()?),
         }
         black_box(segment.may_hold(KeyHash::of(cursor.key())).ok()?);
-        if let Some(mut found) = SegmentCursor::at(segment, cursor.key()).ok()? {
+        if let Some(mut found) = SegmentCursor::at(segment, cursor.key(), None).ok()? {
             black_box(found.item(&cache).ok()?);
         }
         cursor.advance().ok()?.then_some(())?;

@@ -219,7 +219,7 @@ impl Layers {
         if recent.is_some() {
             return Ok(recent);
         }
-        let found = self.search_segments(lookup, |cursor| {
+        let found = self.search_segments(lookup, None, |cursor| {
             if Arc::ptr_eq(cursor.segment(), segment) {
                 return Ok(Some(None));
             }

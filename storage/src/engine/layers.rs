@@ -63,7 +63,7 @@ impl Layers {
 
     pub fn meta(&self, lookup: Lookup<'_>) -> Result<Option<Meta>> {
         let mut found = match self.search_recent(lookup, |table, entry| Ok(table.meta(entry, lookup.seq)))? {
-            None => self.search_segments(lookup, |cursor| Ok(Some(cursor.head()?.meta)))?,
+            None => self.search_segments(lookup, None, |cursor| Ok(Some(cursor.head()?.meta)))?,
             recent => recent,
         };
         self.check_no_gap_after(lookup.collection, || found.as_ref().map_or(0, |meta| meta.seq))?;
@@ -94,11 +94,13 @@ impl Layers {
             }
         })?;
         if item.is_none() {
-            item = self.search_segments(lookup, |cursor| match cursor.item(&self.cache)? {
-                Some(item) => found.add_whole(item).map(Some),
-                None => {
-                    let head = cursor.head()?;
-                    found.add_change(&head, cursor.text(&head)?).map(|()| None)
+            item = self.search_segments(lookup, Some(&self.cache), |cursor| {
+                match cursor.item(&self.cache)? {
+                    Some(item) => found.add_whole(item).map(Some),
+                    None => {
+                        let head = cursor.head()?;
+                        found.add_change(&head, cursor.text(&head)?).map(|()| None)
+                    }
                 }
             })?;
         }
@@ -138,6 +140,7 @@ impl Layers {
     pub fn search_segments<T>(
         &self,
         Lookup { collection, key, .. }: Lookup<'_>,
+        cache: Option<&PageCache>,
         mut f: impl FnMut(&mut SegmentCursor) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let partition = self.catalog.partitioning(collection).ok_or(Error::CollectionDropped)?.of(key);
@@ -145,7 +148,7 @@ impl Layers {
         let hash = KeyHash::of(key);
         for segment in segments.iter().rev() {
             if segment.may_hold(hash)?
-                && let Some(mut cursor) = SegmentCursor::at(segment, key)?
+                && let Some(mut cursor) = SegmentCursor::at(segment, key, cache)?
                 && let Some(found) = f(&mut cursor)?
             {
                 return Ok(Some(found));

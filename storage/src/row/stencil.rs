@@ -87,7 +87,7 @@ impl<const N: usize> Stencil<N> {
         let per_unit = 1.0 / unit as f64;
         for at in 0..N {
             let ticks = of_day[at] % (1 << 40);
-            let second = floor((ticks as i64 as f64 + 0.5) * per_unit);
+            let second = ((ticks as i64 as f64 + 0.5) * per_unit) as i64 as u64;
             clocks[at] = clock_text(second as u32 % (1 << 17)) as i64;
             let fraction = eight_digits_text(ticks.wrapping_sub(second * unit) as u32 % (1 << 24));
             fractions[at] =
@@ -145,11 +145,4 @@ fn all<const N: usize>(rows: usize, test: impl Fn(usize) -> bool) -> bool {
         passed |= u64::from(test(at)) << at;
     }
     passed.trailing_ones() as usize >= rows
-}
-
-/// Rounds down a positive number that is not whole, by way of its bits: a cast would check its range.
-#[inline(always)]
-fn floor(number: f64) -> u64 {
-    const TWO_TO_52: f64 = (1_u64 << 52) as f64;
-    (number - 0.5 + TWO_TO_52).to_bits().wrapping_sub(TWO_TO_52.to_bits())
 }

@@ -97,7 +97,7 @@ proptest! {
         day in -700_000..2_900_000_i64,
         scale in 0..=4_u8,
         trim in prop::sample::select(vec![0, tag::TRIM_TO_ONE, tag::TRIM_ALL]),
-        cells in prop::array::uniform8((prop_oneof![0..86_400_i64, Just(86_399)], any::<u32>(), -999_999..999_999_i64)),
+        cells in prop::array::uniform8((prop_oneof![0..86_400_i64, 0..2_i64, Just(86_399)], any::<u32>(), -999_999..999_999_i64)),
     ) {
         let unit = tag::POWERS_OF_TEN[digits];
         let time = |(second, fraction, _)| (day * 86_400 + second) * unit + [0, unit - 1, i64::from(fraction) % unit][fraction as usize % 3];

@@ -107,8 +107,9 @@ impl SegmentCursor {
     }
 
     /// At the version of `key`, if the segment has one. The cursor cannot advance, or give its key.
-    pub fn at(segment: &Arc<Segment>, key: &[u8]) -> Result<Option<Self>> {
-        let (mut cursor, place) = Self::search(segment, key, None)?;
+    /// A cache is for a caller that wants the item.
+    pub fn at(segment: &Arc<Segment>, key: &[u8], cache: Option<&PageCache>) -> Result<Option<Self>> {
+        let (mut cursor, place) = Self::search(segment, key, cache)?;
         let Ok(entry) = place else { return Ok(None) };
         cursor.entry = entry;
         cursor.scratch.get().reader.stop_after(entry);
@@ -133,6 +134,7 @@ impl SegmentCursor {
             Bound::Unbounded => (&[][..], 0),
         };
         let (mut cursor, place) = Self::search(segment, key, cache)?;
+        cursor.rebuilt.as_deref().inspect(|page| page.prefetch());
         Ok(cursor.move_to(place.map_or_else(|entry| entry, |entry| entry + past))?.then_some(cursor))
     }
 
@@ -152,7 +154,9 @@ impl SegmentCursor {
         let (keys, rest) = stored.split_at(stored.len().min(PREFETCHED_KEY_BYTES));
         prefetch(keys);
         let cached = cache.and_then(|cache| cache.get(cursor.page_id(span.start)));
-        cached.as_ref().map_or_else(|| prefetch(rest), |page| page.prefetch());
+        if cached.is_none() {
+            prefetch(rest);
+        }
         cursor.open_page(page)?;
         (cursor.asked, cursor.rebuilt) = (cached.is_some(), cached);
         let place = cursor.scratch.get().reader.search(&opened.bytes[cursor.span.start..], key);
@@ -235,7 +239,7 @@ impl SegmentCursor {
     #[inline]
     pub fn item(&mut self, cache: &PageCache) -> Result<Option<Item>> {
         let item = |place: &Place, bytes| place.is_whole.then(|| place.item(bytes));
-        if let Some(page) = self.ask(cache)? {
+        if let Some(page) = self.rebuilt.take().map_or_else(|| self.ask(cache), |page| Ok(Some(page)))? {
             return Ok(item(&page.places[self.entry], &page.bytes));
         }
         let bytes = self.rebuild(self.entry..self.entry + 1, 0)?;
