@@ -94,8 +94,9 @@ impl<'a> BucketKey<'a> {
     #[inline]
     pub fn parse(key: &'a [u8]) -> Option<Self> {
         let with_hour = |name: &'a [u8], part| {
-            let (rest, digits) =
-                name.split_last_chunk().filter(|(_, digits)| digits.iter().all(u8::is_ascii_digit))?;
+            let (rest, digits) = name
+                .split_last_chunk()
+                .filter(|(_, digits)| digits.iter().fold(true, |all, digit| all & digit.is_ascii_digit()))?;
             Some(Self { device: rest.strip_suffix(SEPARATOR.as_bytes())?, hour: Hour(*digits), part })
         };
         let name = key.strip_prefix(BUCKET_PREFIX.as_bytes())?;
@@ -104,6 +105,13 @@ impl<'a> BucketKey<'a> {
             let part = str::from_utf8(digits).ok()?.parse().ok().filter(|&part| part > 1)?;
             with_hour(rest.strip_suffix(SEPARATOR.as_bytes())?, part)
         })
+    }
+
+    /// [`Self::parse`] for a key in a [`range`] of `device`, unless it is another device's. All such keys start
+    /// alike, so the length of the name tells.
+    #[inline]
+    pub fn parse_of(device: &[u8], key: &'a [u8]) -> Option<Self> {
+        Self::parse(key).filter(|key| key.device.len() == device.len())
     }
 
     /// Replaces `key` with this one's bytes.

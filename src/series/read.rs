@@ -188,8 +188,9 @@ impl Readings {
 
     /// Makes the readings of `item`, and of any items that it continues in, the pending ones.
     fn open(&mut self, item: SharedItem) -> Result<()> {
-        self.next_bucket = self.buckets.next_shared()?;
-        let Some(key) = BucketKey::parse(item.key()).filter(|key| *key.device == *self.device) else {
+        self.next_bucket = self.parts.pop();
+        self.buckets.next_into(&mut self.next_bucket)?;
+        let Some(key) = BucketKey::parse_of(&self.device, item.key()) else {
             return Ok(());
         };
         self.hour = key.hour;
@@ -238,8 +239,8 @@ impl Readings {
 
     fn sort_parts(&mut self) -> Result<()> {
         let number = |item: &SharedItem| {
-            BucketKey::parse(item.key())
-                .filter(|key| *key.device == *self.device && key.hour == self.hour)
+            BucketKey::parse_of(&self.device, item.key())
+                .filter(|key| key.hour == self.hour)
                 .map(|key| key.part)
         };
         self.parts.retain(|item| number(item).is_some());

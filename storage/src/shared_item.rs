@@ -79,18 +79,23 @@ impl Stretch {
         Some(Self { rebuilt: rebuilt.clone(), rest: start..start + len })
     }
 
+    /// Puts the next item in `slot`, if there is one. An earlier item of the stretch just moves on, which
+    /// spares counting references.
+    #[inline]
+    pub fn next_into<'a>(&mut self, slot: &'a mut Option<SharedItem>) -> Option<&'a SharedItem> {
+        let next = self.rest.next()?;
+        match slot {
+            Some(SharedItem(Parts::Rebuilt(rebuilt, index))) if Arc::ptr_eq(rebuilt, &self.rebuilt) => {
+                *index = next
+            }
+            _ => *slot = Some(SharedItem(Parts::Rebuilt(self.rebuilt.clone(), next))),
+        }
+        slot.as_ref()
+    }
+
     /// The page's entry of the last item.
     pub fn last_entry(&self) -> usize {
         self.rebuilt.first + self.rest.end - 1
-    }
-}
-
-impl Iterator for Stretch {
-    type Item = SharedItem;
-
-    #[inline]
-    fn next(&mut self) -> Option<SharedItem> {
-        self.rest.next().map(|index| SharedItem(Parts::Rebuilt(self.rebuilt.clone(), index)))
     }
 }
 

@@ -65,15 +65,23 @@ impl Items {
         Self(versions)
     }
 
-    /// The next item, in the form that costs least.
+    /// Replaces `slot` with the next item, or with `None` at the end or on an error. This costs least,
+    /// above all if `slot` holds one of the last few items.
     #[inline]
-    pub fn next_shared(&mut self) -> Result<Option<SharedItem>> {
-        while let Some(item) = self.0.next_item()? {
-            if item.meta().is_live(self.0.view().now()) {
-                return Ok(Some(item));
+    pub fn next_into(&mut self, slot: &mut Option<SharedItem>) -> Result<()> {
+        loop {
+            self.0.next_into(slot)?;
+            if slot.as_ref().is_none_or(|item| item.meta().is_live(self.0.view().now())) {
+                return Ok(());
             }
         }
-        Ok(None)
+    }
+
+    /// The next item, in a form that is cheaper to make than the iterator's.
+    #[inline]
+    pub fn next_shared(&mut self) -> Result<Option<SharedItem>> {
+        let mut slot = None;
+        self.next_into(&mut slot).map(|()| slot)
     }
 }
 

@@ -73,7 +73,7 @@ pub(crate) struct Versions {
     collection: CollectionId,
     range: KeyRange,
     merge: Merge<Source>,
-    /// Items that the merge has already moved over, and `next_item` has yet to give.
+    /// Items that the merge has already moved over, and `next_into` has yet to give.
     stretch: Option<Stretch>,
 }
 
@@ -231,16 +231,17 @@ impl Versions {
         if self.apply_rules(&mut meta) { Item { meta, ..item.into() }.into() } else { item }
     }
 
-    /// Moves to the next key and gives its item. Nothing else may move the position between calls.
+    /// Moves to the next key and puts its item in `slot`, or `None`. Nothing else may move the position between calls.
     #[inline]
-    pub fn next_item(&mut self) -> Result<Option<SharedItem>> {
-        match self.stretch.as_mut().and_then(Stretch::next) {
-            Some(item) => {
-                self.view.witness(item.meta());
-                Ok(Some(item))
+    pub fn next_into(&mut self, slot: &mut Option<SharedItem>) -> Result<()> {
+        match self.stretch.as_mut().and_then(|stretch| stretch.next_into(slot)) {
+            Some(item) => self.view.witness(item.meta()),
+            None => {
+                *slot = None;
+                *slot = self.start_stretch()?;
             }
-            None => self.start_stretch(),
         }
+        Ok(())
     }
 
     fn start_stretch(&mut self) -> Result<Option<SharedItem>> {
