@@ -40,7 +40,9 @@ impl Engine {
         let partitions = open_segments(&folder, &manifest, &Partitions::new(), true)?;
         recall_damage(&manifest, &partitions);
         let recent = recover(&folder, &mut manifest, options.clock.now())?;
-        let is_tidy = are_copies_alike && remove_leftovers(&folder, &manifest).is_ok();
+        // A killed process may have renamed this manifest into place without making that durable.
+        let is_durable = folder.sync_dir(&folder.dir).is_ok();
+        let is_tidy = is_durable && are_copies_alike && remove_leftovers(&folder, &manifest).is_ok();
 
         let seq = recent[0].table.read().next_seq() - 1;
         let last_cas =
@@ -161,8 +163,6 @@ fn remove_leftovers(folder: &Folder, manifest: &Manifest) -> Result<()> {
     let needed = manifest.file_names();
     let mut names = folder.names()?;
     names.retain(|name| data_file_number(name).is_some() && !needed.contains(name));
-    // A killed process may have renamed this manifest into place without making that durable.
-    folder.sync_dir(&folder.dir)?;
     names.iter().for_each(|name| folder.discard(&folder.path(name)));
     Ok(())
 }

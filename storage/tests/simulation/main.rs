@@ -52,6 +52,12 @@ fn background_threads_keep_them_too() {
     }
 }
 
+/// This seed kills the process between the renames of the manifest's two copies, and later cuts the power.
+#[test]
+fn what_recovery_found_stays_when_the_manifests_differ() {
+    passing(67_621, Setup::default());
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..10 {
