@@ -51,7 +51,7 @@ impl Job<'_> {
 impl Engine {
     /// Leaves each partition as one segment, with nothing in it that can be dropped.
     pub fn compact(self: &Arc<Self>) -> Result<()> {
-        self.seal_all(&mut *self.lock_writing()?)?;
+        self.seal_durably()?;
         let _compacting = self.compacting.lock();
         let (now, layers) = (unix_seconds(self.time().trusted), self.layers());
         self.run_jobs(Patience::Some, |segments| match segments {

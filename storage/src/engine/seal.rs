@@ -14,7 +14,7 @@ use crate::segment::{Output, SegmentInfo, SegmentWriter};
 impl Engine {
     /// Seals every change so far into segments, and starts any compaction that this makes due.
     pub fn flush(self: &Arc<Self>) -> Result<()> {
-        self.seal_all(&mut *self.lock_writing()?)?;
+        self.seal_durably()?;
         self.compact_in_background();
         self.reclaim_in_background();
         Ok(())
@@ -29,6 +29,13 @@ impl Engine {
             self.seal_in_background();
         }
         Ok(())
+    }
+
+    /// Leaves every change in durable segments. Even with nothing to seal, the manifest may be in doubt.
+    pub(super) fn seal_durably(self: &Arc<Self>) -> Result<()> {
+        let state = &mut *self.lock_writing()?;
+        self.resume(state)?;
+        self.seal_all(state)
     }
 
     /// Seals the active memtable too. The store may be idle afterwards, so no buffers are kept.

@@ -52,10 +52,10 @@ fn background_threads_keep_them_too() {
     }
 }
 
-/// This seed kills the process between the renames of the manifest's two copies, and later cuts the power.
+/// This seed opens a store whose last manifest is not durable, on a full disk, and then compacts it.
 #[test]
-fn what_recovery_found_stays_when_the_manifests_differ() {
-    passing(67_621, Setup::default());
+fn a_compaction_with_nothing_to_do_still_makes_the_store_durable() {
+    passing(35_490, Setup::default());
 }
 
 #[test]
