@@ -82,7 +82,7 @@ impl Engine {
         let active = &layers.recent[0];
         let log = if logged { Some(self.active_log(&mut state, active)?) } else { None };
 
-        let mut writer = Writer::new(&layers, &mut state, self.time(), self.memtable_bytes);
+        let mut writer = Writer::new(&layers, &mut state, self.time());
         let result = f(&mut writer)?;
         let start = writer.commit();
         let table = active.table.read();

@@ -41,9 +41,8 @@ struct Target<'a> {
 
 impl<'a> Writer<'a> {
     #[inline]
-    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, time: Time, budget: usize) -> Self {
-        let mut table = layers.recent[0].table.write();
-        table.make_room(budget);
+    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, time: Time) -> Self {
+        let table = layers.recent[0].table.write();
         let (start, ops_limit) = (Some(table.savepoint()), table.ops().len() + MAX_BATCH_BYTES);
         Self { layers, table, state, time, start, ops_limit }
     }

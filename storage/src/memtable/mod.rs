@@ -6,8 +6,8 @@
 mod cells;
 mod order;
 mod read;
+mod recycle;
 mod replay;
-mod room;
 mod texts;
 mod warm;
 mod write;
@@ -119,7 +119,6 @@ pub(crate) struct Memtable {
     next_cas: u64,
     expiries: Expiries,
     order: Mutex<Order>,
-    has_room: bool,
 }
 
 /// A version in a memtable. No two have one CAS, so it cannot be taken for another after a seal or a rollback.

@@ -1,6 +1,6 @@
 //! A position in a segment, and the version there.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ const MANY_ROWS: usize = 16;
 /// How much of a page is asked for ahead of time, and how much of that its keys are likely to be in.
 const PREFETCHED_BYTES: usize = 1280;
 const PREFETCHED_KEY_BYTES: usize = 128;
-const POOLED_SCRATCHES: usize = 8;
+const POOLED_SCRATCHES: usize = 128;
 const POOLED_TEXT_BYTES: usize = 512 << 10;
 
 /// The buffers that reading needs. Each thread keeps a few, so that a get allocates only its result.
@@ -36,6 +36,8 @@ struct Scratch {
 thread_local! {
     #[allow(clippy::vec_box, reason = "they are large, and move in and out")]
     static POOL: RefCell<Vec<Box<Scratch>>> = const { RefCell::new(Vec::new()) };
+    /// Where items are printed. A scan of many days has a cursor for each, and they all share this.
+    static TEXT: Cell<Option<Box<TextSink>>> = const { Cell::new(None) };
 }
 
 /// `None` only while it is being dropped.
@@ -317,9 +319,16 @@ impl SegmentCursor {
     /// Prints `entries`, stopping once it has `enough` bytes, and leaves their places in the scratch.
     /// Keys and bounds come after all the values, so that a reader of those alone touches little memory.
     fn rebuild(&mut self, entries: Range<usize>, enough: usize) -> Result<Bytes> {
+        let mut text = TEXT.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let bytes = self.rebuild_in(&mut text, entries, enough);
+        let _ = TEXT.try_with(|kept| kept.set(Some(text)));
+        bytes
+    }
+
+    fn rebuild_in(&mut self, text: &mut TextSink, entries: Range<usize>, enough: usize) -> Result<Bytes> {
         let opened = self.segment.open()?;
         let (page, malformed) = (&opened.bytes[self.span.start..], || malformed(&self.segment));
-        let Scratch { reader, text, places, .. } = self.scratch.get();
+        let Scratch { reader, places, .. } = self.scratch.get();
         text.clear();
         places.clear();
         for entry in entries.clone() {
