@@ -3,8 +3,7 @@
 use bytes::Bytes;
 
 use crate::engine::{Versions, View};
-use crate::items::check_key;
-use crate::{Collection, Error, Item, KeyRange, Meta, Result, SharedItem, Store};
+use crate::{Collection, Item, KeyRange, Meta, Result, SharedItem, Store};
 
 /// The store at one moment. It keeps the memory and files of that moment, so do not hold it for long.
 #[derive(Clone)]
@@ -28,7 +27,7 @@ impl Snapshot {
         self.view.catalog()
     }
 
-    /// The item with this key, or [`Error::NotFound`].
+    /// The item with this key, or [`Error::NotFound`](crate::Error::NotFound).
     pub fn get(&self, collection: &Collection, key: impl AsRef<[u8]>) -> Result<Item> {
         self.view.live_item(collection.id_in(&self.store)?, key.as_ref())
     }
@@ -46,14 +45,6 @@ impl Snapshot {
     /// The keys in a range, in order. No value is read.
     pub fn keys(&self, collection: &Collection, range: KeyRange) -> Result<Keys> {
         self.view.clone().versions(collection.id_in(&self.store)?, range).map(Keys)
-    }
-}
-
-impl View {
-    #[inline]
-    pub fn live_item(&self, collection: crate::CollectionId, key: &[u8]) -> Result<Item> {
-        check_key(self.catalog(), collection, key)?;
-        self.item(collection, key)?.filter(|item| item.meta.is_live(self.now())).ok_or(Error::NotFound)
     }
 }
 

@@ -6,17 +6,23 @@ use super::expiry::as_of;
 use crate::engine::View;
 use crate::item::Content;
 use crate::subdoc::{Document, LookupResult, LookupSpec, Lookups};
-use crate::{Cas, Collection, Error, Item, Meta, Result};
+use crate::{Cas, Collection, CollectionId, Error, Item, Meta, Result};
+
+impl View {
+    #[inline]
+    pub fn live_item(&self, collection: CollectionId, key: &[u8]) -> Result<Item> {
+        check_key(self.catalog(), collection, key)?;
+        self.item(collection, key)?.filter(|item| item.meta.is_live(self.now())).ok_or(Error::NotFound)
+    }
+}
 
 impl Collection {
     /// The item with this key, or [`Error::NotFound`]. While it is locked its CAS is [`Cas::LOCKED`].
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Item> {
         let key = key.as_ref();
-        let view = self.view_for(key)?;
-        let now = view.now();
-        let mut item =
-            view.item(self.id(), key)?.filter(|item| item.meta.is_live(now)).ok_or(Error::NotFound)?;
-        self.mask_if_locked(key, &mut item.meta, now);
+        let view = self.view()?;
+        let mut item = view.live_item(self.id(), key)?;
+        self.mask_if_locked(key, &mut item.meta, view.now());
         Ok(item)
     }
 
