@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use settee::formats::{Blocks, Reader, Stop};
+use settee::formats::{Reader, Stop, pump};
 
-const BLOCK_BYTES: usize = 64 << 10;
 /// How often the waiting is added up, once there has been an interrupt.
 const POLL: Duration = Duration::from_millis(100);
 /// What is already on its way is still read: for this much waiting, or this many bytes.
@@ -50,17 +49,6 @@ impl Interrupt {
         });
         let (block, waited) = Default::default();
         Box::new(Ending { interrupt: self.clone(), blocks, block, is_mid_line: false, waited, late_bytes: 0 })
-    }
-}
-
-fn pump(mut stream: Reader, blocks: &Blocks) -> io::Result<()> {
-    let mut buffer = vec![0; BLOCK_BYTES];
-    loop {
-        match stream.read(&mut buffer) {
-            Ok(len) if len == 0 || blocks.send(Ok(buffer[..len].to_vec())).is_err() => return Ok(()),
-            Err(fault) if fault.kind() != io::ErrorKind::Interrupted => return Err(fault),
-            _ => {}
-        }
     }
 }
 

@@ -34,8 +34,8 @@ pub(crate) use rows::{Rows, push_string};
 pub use stop::{Blocks, Stop};
 pub(crate) use syntax::Layout;
 pub use syntax::{Description, Format, ZoneUsed};
-pub use text::Reader;
 pub(crate) use text::Text;
+pub use text::{Reader, pump};
 pub use time::TypedTimes;
 pub(crate) use time::{TimeReader, Utc};
 

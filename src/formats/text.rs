@@ -157,7 +157,8 @@ fn decode(mut bytes: Reader) -> io::Result<Reader> {
     )))
 }
 
-fn pump(mut text: Reader, blocks: &Blocks) -> io::Result<()> {
+/// Sends `text` on in blocks, until it ends or nobody receives them.
+pub fn pump(mut text: Reader, blocks: &Blocks) -> io::Result<()> {
     loop {
         let block = read_block(&mut text)?;
         if block.is_empty() || blocks.send(Ok(block)).is_err() {

@@ -105,7 +105,11 @@ impl RowStore {
     }
 
     #[inline]
-    pub fn unpack<'a>(&'a self, reader: &mut Reader<'a>, cells: &'a mut Cells) -> Option<Row<'a>> {
+    pub fn unpack<'a, 'ops: 'a>(
+        &'a self,
+        reader: &mut Reader<'ops>,
+        cells: &'a mut Cells,
+    ) -> Option<Row<'a>> {
         let shape = reader.count()?;
         let anchors = self.anchors.get(shape)?;
         if cells.tags.len() < anchors.len() {

@@ -75,20 +75,12 @@ impl Memtable {
             Row::with_unsplit(&[], |row| sink.envelope(row));
         }
         for node in nodes.iter().filter(|node| node.code() & op::CODE != op::TOUCH) {
-            let mut at = node.payload as usize;
-            let mut reader = Reader { source: &self.ops, at };
+            let mut reader = Reader { source: &self.ops, at: node.payload as usize };
             let elements = element_count(node.code(), &mut reader)?;
-            at = reader.at;
             let envelopes = usize::from(node.code() & op::CODE == op::PUT_ARRAY);
             for index in 0..envelopes + elements {
-                let mut reader = Reader { source: &self.ops, at };
                 let row = self.rows.unpack(&mut reader, cells)?;
-                if index < envelopes {
-                    sink.envelope(row)
-                } else {
-                    sink.element(row)
-                }
-                at = reader.at;
+                if index < envelopes { sink.envelope(row) } else { sink.element(row) }
             }
         }
         Some(())

@@ -12,7 +12,7 @@ use super::tag::{self, POWERS_OF_TEN};
 
 /// Room for any cell but a long text, with its overrun.
 const CELL_ROOM: usize = 48;
-const SECONDS_PER_DAY: i64 = 86_400;
+pub(super) const SECONDS_PER_DAY: i64 = 86_400;
 const ASCII_ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 type Window = [u8; CELL_ROOM];

@@ -1,10 +1,9 @@
 //! Prints many rows of one shape from little more than fixed text and one word for each cell that varies.
 
-use super::print::{Printer, clock_text, eight_digits_text};
+use super::print::{Printer, SECONDS_PER_DAY, clock_text, eight_digits_text};
 use super::shape::{LITERAL_HEAD, Shape};
 use super::tag::{self, POWERS_OF_TEN};
 
-const SECONDS_PER_DAY: i64 = 86_400;
 /// The opening quote, the date and the `T`.
 const DATE_LEN: usize = 12;
 /// With its point, a fraction of this many digits fills a word.
