@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Partitioning, Result};
+use crate::{Definition, Error, Partitioning, Result};
 
 /// The name of the scope and of the collection that every bucket starts with.
 pub const DEFAULT_NAME: &str = "_default";
@@ -120,9 +120,19 @@ pub struct Catalog {
     /// In order of id.
     collections: Vec<CollectionInfo>,
     last_id: u32,
+    /// In order of kind, owner and name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) definitions: Vec<Definition>,
+    #[serde(default)]
+    pub(crate) revision: u64,
 }
 
 impl Catalog {
+    /// A number that rises with each change of a keyspace, a setting or a definition.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
     /// The buckets, by name.
     pub fn buckets(&self) -> &BTreeMap<String, BucketInfo> {
         &self.buckets

@@ -190,7 +190,7 @@ impl Store {
         Collection::new(self.clone(), id)
     }
 
-    fn change_catalog<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
+    pub(crate) fn change_catalog<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
         self.engine().change_catalog(|catalog, _| change(catalog))
     }
 }

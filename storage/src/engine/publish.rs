@@ -20,7 +20,16 @@ impl Engine {
     pub fn change_catalog<T>(&self, change: impl FnOnce(&mut Catalog, &View) -> Result<T>) -> Result<T> {
         let _writing = self.lock_writing()?;
         let view = self.view();
-        self.publish(None, None, |manifest| change(Arc::make_mut(&mut manifest.catalog), &view))
+        self.publish(None, None, |manifest| {
+            let mut catalog = Catalog::clone(&manifest.catalog);
+            let result = change(&mut catalog, &view)?;
+            if catalog != *manifest.catalog {
+                catalog.drop_orphaned_definitions();
+                catalog.revision += 1;
+                manifest.catalog = Arc::new(catalog);
+            }
+            Ok(result)
+        })
     }
 
     /// Puts an edited manifest in force. `output` holds the new files that it names, and `sealed` is the

@@ -102,3 +102,30 @@ fn snapshots_see_whole_batches_while_seals_and_compactions_run() {
     list.sort_unstable();
     assert_eq!(list, (0..=1000).collect::<Vec<_>>());
 }
+
+#[test]
+fn definitions_last_until_their_owner_is_dropped() {
+    let fixture = Fixture::new();
+    let id = fixture.store.ensure_collection("b.s.c").unwrap().id();
+    let owners = [
+        Owner::Store,
+        Owner::Bucket("b".into()),
+        Owner::Scope("b".into(), "s".into()),
+        Owner::Collection(id),
+    ];
+    let before = fixture.store.catalog().revision();
+    for (owner, text) in owners.iter().flat_map(|owner| [(owner, "x"), (owner, "y")]) {
+        let extend = |old: Option<&str>| Ok::<_, Error>(Some(format!("{}{text}", old.unwrap_or_default())));
+        fixture.store.define("note", owner.clone(), "n", extend).unwrap();
+    }
+    assert_fails!(fixture.store.define("note", Owner::Store, "n", |_| Err(Error::Exists)), Error::Exists);
+    let elsewhere = Owner::Bucket("other".into());
+    assert_fails!(fixture.store.define("note", elsewhere, "n", |_| Ok(None)), Error::BucketNotFound(_));
+
+    let fixture = fixture.reopen();
+    assert_eq!(fixture.store.catalog().revision(), before + 8);
+    fixture.store.drop_scope("b", "s").unwrap();
+    let catalog = fixture.store.catalog();
+    let texts = owners.each_ref().map(|owner| catalog.definition("note", owner, "n"));
+    assert_eq!(texts, [Some("xy"), Some("xy"), None, None]);
+}
