@@ -17,6 +17,8 @@ pub mod formats;
 pub mod ingest;
 pub mod lab;
 pub mod series;
+#[cfg(feature = "server")]
+pub mod server;
 mod store;
 pub mod transfer;
 

@@ -1,0 +1,3 @@
+//! Serves a store to the Couchbase SDKs.
+
+pub mod access;
