@@ -16,6 +16,7 @@ mod destination;
 mod expire;
 mod export;
 mod failure;
+mod fleet;
 mod folder;
 mod import;
 mod ingest;

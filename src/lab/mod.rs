@@ -2,4 +2,4 @@
 
 mod fleet;
 
-pub use fleet::{Fleet, FleetReading, FleetStyle};
+pub use fleet::{Fleet, FleetReading, FleetStyle, FleetUnit};

@@ -34,7 +34,7 @@ proptest! {
     ) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut arrivals = Vec::new();
-        for (place, reading) in (Fleet { units: 6, chatty: 1, days: 0.15, seed, style }).readings().enumerate() {
+        for (place, reading) in (Fleet { units: 6, chatty: 1, days: 0.15, seed, style, ..Fleet::default() }).readings().enumerate() {
             if rng.f64() < repeats {
                 arrivals.push((place + rng.usize(0..100), reading.clone()));
             }
