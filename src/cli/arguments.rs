@@ -109,6 +109,9 @@ pub enum Command {
     /// Write documents to a JSON file, with the flags of cbexport
     #[command(subcommand)]
     Export(Export),
+    /// Serve the store to Couchbase SDKs and tools
+    #[cfg(feature = "server")]
+    Serve(super::serve::Serve),
     /// Show what each collection holds, and its size on disk
     #[command(after_help = "Example:\n  settee stats --json")]
     Stats,

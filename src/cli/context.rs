@@ -77,6 +77,12 @@ pub trait StoreSource: Send {
     /// The store, which is created if there is none.
     fn open_or_create(&mut self) -> settee::Result<Store>;
 
+    /// An empty store that is removed when it is released, in place of the folder's.
+    #[cfg(feature = "server")]
+    fn open_temp(&mut self) -> settee::Result<Store> {
+        Err(settee::Error::InUse(self.dir().to_owned()))
+    }
+
     /// The store, if the command has asked for it.
     fn in_use(&self) -> Option<&Store>;
 

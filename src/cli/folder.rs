@@ -80,6 +80,14 @@ impl StoreSource for Folder {
         self.store(true)
     }
 
+    #[cfg(feature = "server")]
+    fn open_temp(&mut self) -> Result<Store> {
+        let store = Store::temp()?;
+        self.dir = store.dir().to_owned();
+        self.opened = Some((store.clone(), Host::start(&store, Durability::Never)));
+        Ok(store)
+    }
+
     fn in_use(&self) -> Option<&Store> {
         self.opened.as_ref().map(|(store, _)| store)
     }

@@ -32,6 +32,17 @@ impl Interrupt {
         self.0.is_raised()
     }
 
+    /// Returns once this is raised.
+    #[cfg(feature = "server")]
+    pub fn wait(&self) {
+        let (sender, woken) = mpsc::sync_channel(1);
+        let sender = Arc::new(sender);
+        self.0.watch(Arc::downgrade(&sender));
+        while !self.is_raised() {
+            let _ = woken.recv();
+        }
+    }
+
     pub fn flow(&self) -> ControlFlow<()> {
         if self.is_raised() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }

@@ -28,6 +28,8 @@ mod mutate;
 mod progress;
 mod read;
 mod rows;
+#[cfg(feature = "server")]
+mod serve;
 #[cfg(unix)]
 mod sharing;
 #[cfg(unix)]
@@ -95,6 +97,8 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         Command::Export(command) => command.run(&global, context),
         Command::Check(command) => command.run(&global, context),
         Command::Backup(command) => command.run(&global, context),
+        #[cfg(feature = "server")]
+        Command::Serve(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),
     }

@@ -1,3 +1,160 @@
-//! Serves a store to the Couchbase SDKs.
+//! Serves a store over Couchbase's protocols. This holds wire formats only: each item rule is storage's.
+//!
+//! ```
+//! use settee::server::{Config, Server};
+//!
+//! let server = Server::start(settee::Store::temp()?, Config::on_free_ports())?;
+//! assert!(server.connection_string().starts_with("couchbase://127.0.0.1:"));
+//! server.stop();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! One thread accepts on every port, and each connection then has a thread of its own.
 
 pub mod access;
+mod config;
+mod connections;
+mod listeners;
+pub mod topology;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use access::{Access, AccessError};
+pub use config::{Address, Config, Endpoint, Ports, Service};
+use connections::{Connection, Connections};
+use listeners::{Acceptor, Listeners};
+use topology::Topology;
+
+use crate::{DEFAULT_NAME, Store};
+
+/// The bucket that a served store always starts with.
+pub const DEFAULT_BUCKET: &str = "default";
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServerError {
+    /// A port cannot be had.
+    #[error("cannot listen on {address} for {}: {cause}", endpoint.name())]
+    Listen {
+        /// What the port was for.
+        endpoint: Endpoint,
+        /// The address and port.
+        address: SocketAddr,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// The login is unsafe or breaks a rule, or the stored users cannot be read.
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    /// The operating system has no thread or file to spare.
+    #[error("cannot start the server: {0}")]
+    Io(#[from] io::Error),
+    /// The store refused a read or a write.
+    #[error(transparent)]
+    Store(#[from] crate::Error),
+}
+
+/// What all of a server's connections share.
+pub(crate) struct Shared {
+    store: Store,
+    pub config: Config,
+    pub access: Access,
+    pub topology: Topology,
+    pub connections: Connections,
+}
+
+impl Shared {
+    /// The store that is being served. Ask for it for each request, or batch of requests, and do not keep it.
+    pub fn store(&self) -> Store {
+        self.store.clone()
+    }
+}
+
+/// A running server. Dropping it stops it.
+pub struct Server {
+    shared: Arc<Shared>,
+    acceptor: Acceptor,
+}
+
+/// A server that has its ports, and awaits its store. Clients that connect meanwhile are kept waiting.
+pub struct Bound {
+    config: Config,
+    listeners: Listeners,
+}
+
+impl Bound {
+    /// Starts to serve. The bucket `default` is created if it is missing.
+    pub fn serve(self, store: Store) -> Result<Server, ServerError> {
+        let Self { config, listeners } = self;
+        let access = Access::open(&store, &config.administrator, !config.listen.is_loopback())?;
+        if !store.catalog().buckets().contains_key(DEFAULT_BUCKET) {
+            store.ensure_collection(&format!("{DEFAULT_BUCKET}.{DEFAULT_NAME}.{DEFAULT_NAME}"))?;
+        }
+        let topology = Topology::new(listeners.ports()?, config.advertise.clone());
+        let shared =
+            Arc::new(Shared { store, config, access, topology, connections: Connections::default() });
+        Ok(Server { acceptor: listeners.accept(shared.clone(), converse)?, shared })
+    }
+}
+
+/// Speaks a connection's protocol, on its own thread, until either side ends it.
+fn converse(_shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
+    match connection.endpoint.service {
+        Service::Kv => Err(io::ErrorKind::Unsupported.into()),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
+impl Server {
+    /// Listens and serves. When it returns, every port answers.
+    pub fn start(store: Store, config: Config) -> Result<Self, ServerError> {
+        Self::bind(config)?.serve(store)
+    }
+
+    /// The first half of [`Self::start`], which finds wrong settings and taken ports before a store is opened.
+    pub fn bind(config: Config) -> Result<Bound, ServerError> {
+        Ok(Bound { listeners: Listeners::bind(&config)?, config })
+    }
+
+    /// The ports that it listens on.
+    pub fn ports(&self) -> &Ports {
+        self.shared.topology.ports()
+    }
+
+    /// Where a client on this machine finds an endpoint, if that is served.
+    pub fn address(&self, endpoint: Endpoint) -> Option<SocketAddr> {
+        let ip = match self.shared.config.listen {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        Some(SocketAddr::new(ip, *self.ports().get(&endpoint)?))
+    }
+
+    /// What to give an SDK.
+    pub fn connection_string(&self) -> String {
+        let (kv, advertise) = (Service::Kv.plain(), &self.shared.config.advertise);
+        let local = self.address(kv).expect("the KV port is always served");
+        let host = advertise.host.clone().unwrap_or_else(|| local.ip().to_string());
+        let port = advertise.ports.get(&kv).copied().unwrap_or(local.port());
+        format!("couchbase://{}", topology::host_and_port(&host, port))
+    }
+
+    /// The store that is being served.
+    pub fn store(&self) -> Store {
+        self.shared.store()
+    }
+
+    /// Frees the ports, lets the requests in hand finish, and ends every connection. The store stays open.
+    pub fn stop(self) {}
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.acceptor.stop();
+        self.shared.connections.end_all();
+    }
+}

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{Definition, Error, Partitioning, Result};
 
@@ -92,6 +93,15 @@ pub struct BucketInfo {
     pub settings: BucketSettings,
     /// The names of its scopes.
     pub scopes: BTreeSet<String>,
+    /// Tells it from any other bucket that has had its name, in this store or another. It never changes.
+    #[serde(default)]
+    pub uuid: u64,
+}
+
+impl BucketInfo {
+    fn new(name: &str, settings: BucketSettings) -> Self {
+        Self { settings, scopes: [DEFAULT_NAME.into()].into(), uuid: xxh3_64(name.as_bytes()) >> 16 }
+    }
 }
 
 /// A collection's name and settings.
@@ -193,8 +203,7 @@ impl Catalog {
     pub(crate) fn of(collections: impl Iterator<Item = CollectionInfo>) -> Self {
         let mut catalog = Self::default();
         for info in collections {
-            let new_bucket =
-                || BucketInfo { settings: BucketSettings::default(), scopes: [DEFAULT_NAME.into()].into() };
+            let new_bucket = || BucketInfo::new(&info.name.bucket, BucketSettings::default());
             catalog
                 .buckets
                 .entry(info.name.bucket.clone())
@@ -225,11 +234,20 @@ impl Catalog {
         if self.buckets.contains_key(name) {
             return Err(Error::BucketExists(name.into()));
         }
-        self.buckets.insert(name.into(), BucketInfo { settings, scopes: [DEFAULT_NAME.into()].into() });
+        self.buckets.insert(name.into(), BucketInfo::new(name, settings));
         let default =
             Keyspace { bucket: name.into(), scope: DEFAULT_NAME.into(), collection: DEFAULT_NAME.into() };
         self.add(default, CollectionSettings::default());
         self.set_bucket(name, settings)
+    }
+
+    /// Gives the buckets that `before` lacks UUIDs of their own. They fit in 48 bits, as Couchbase's do, so
+    /// that JavaScript does not round them.
+    pub(crate) fn identify_new_buckets(&mut self, before: &Self, now: u64) {
+        for (name, bucket) in self.buckets.iter_mut().filter(|(name, _)| !before.buckets.contains_key(*name))
+        {
+            bucket.uuid = xxh3_64_with_seed(name.as_bytes(), now.wrapping_add(self.revision)) >> 16;
+        }
     }
 
     pub(crate) fn set_bucket(&mut self, name: &str, settings: BucketSettings) -> Result<()> {

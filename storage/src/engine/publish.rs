@@ -19,12 +19,13 @@ impl Engine {
     /// Runs `change` on the keyspaces, with no write under way, and makes the result durable.
     pub fn change_catalog<T>(&self, change: impl FnOnce(&mut Catalog, &View) -> Result<T>) -> Result<T> {
         let _writing = self.lock_writing()?;
-        let view = self.view();
+        let (view, now) = (self.view(), self.time().now);
         self.publish(None, None, |manifest| {
             let mut catalog = Catalog::clone(&manifest.catalog);
             let result = change(&mut catalog, &view)?;
             if catalog != *manifest.catalog {
                 catalog.drop_orphaned_definitions();
+                catalog.identify_new_buckets(&manifest.catalog, now);
                 catalog.revision += 1;
                 manifest.catalog = Arc::new(catalog);
             }
