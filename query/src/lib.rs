@@ -4,6 +4,7 @@
 
 mod budget;
 mod error;
+mod functions;
 pub mod syntax;
 mod value;
 

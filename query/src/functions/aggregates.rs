@@ -1,0 +1,197 @@
+//! The aggregate functions.
+
+use foldhash::HashSet;
+
+use super::named;
+pub use super::sum::{Moments, Sum};
+use crate::Value;
+use crate::value::MAX_DEPTH;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aggregate {
+    ArrayAgg,
+    Avg,
+    Count,
+    CountNumbers,
+    Max,
+    Median,
+    Min,
+    Stddev,
+    StddevPop,
+    StddevSamp,
+    Sum,
+    Variance,
+    VariancePop,
+    VarianceSamp,
+}
+
+const NAMES: &[(&str, Aggregate)] = &[
+    ("ARRAY_AGG", Aggregate::ArrayAgg),
+    ("AVG", Aggregate::Avg),
+    ("MEAN", Aggregate::Avg),
+    ("COUNT", Aggregate::Count),
+    ("COUNTN", Aggregate::CountNumbers),
+    ("MAX", Aggregate::Max),
+    ("MEDIAN", Aggregate::Median),
+    ("MIN", Aggregate::Min),
+    ("STDDEV", Aggregate::Stddev),
+    ("STDDEV_POP", Aggregate::StddevPop),
+    ("STDDEV_SAMP", Aggregate::StddevSamp),
+    ("SUM", Aggregate::Sum),
+    ("VARIANCE", Aggregate::Variance),
+    ("VARIANCE_POP", Aggregate::VariancePop),
+    ("VAR_POP", Aggregate::VariancePop),
+    ("VARIANCE_SAMP", Aggregate::VarianceSamp),
+    ("VAR_SAMP", Aggregate::VarianceSamp),
+];
+
+impl Aggregate {
+    /// The aggregate with this name, in any case.
+    pub fn find(name: &str) -> Option<Self> {
+        named(NAMES, name)
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES.iter().find(|entry| entry.1 == self).map_or("", |entry| entry.0)
+    }
+}
+
+/// Every name that [`Aggregate::find`] knows.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    NAMES.iter().map(|entry| entry.0)
+}
+
+/// An aggregate of the values so far.
+#[derive(Clone, Debug)]
+pub struct Accumulator {
+    aggregate: Aggregate,
+    state: State,
+}
+
+#[derive(Clone, Debug)]
+enum State {
+    Count(u64),
+    Sum(Sum),
+    Moments(Moments),
+    Extreme(Value),
+    Values(Vec<Value>),
+    /// The values seen, and the aggregate of one of each.
+    Distinct(Box<(HashSet<Value>, Accumulator)>),
+}
+
+impl Accumulator {
+    pub fn new(aggregate: Aggregate, distinct: bool) -> Self {
+        let state = match aggregate {
+            Aggregate::Min | Aggregate::Max => State::Extreme(Value::Null),
+            _ if distinct => State::Distinct(Box::new((HashSet::default(), Self::new(aggregate, false)))),
+            Aggregate::Count | Aggregate::CountNumbers => State::Count(0),
+            Aggregate::Sum | Aggregate::Avg => State::Sum(Sum::default()),
+            Aggregate::ArrayAgg | Aggregate::Median => State::Values(Vec::new()),
+            _ => State::Moments(Moments::default()),
+        };
+        Self { aggregate, state }
+    }
+
+    /// Whether it grows with its input.
+    pub fn keeps_values(&self) -> bool {
+        matches!(self.state, State::Values(_) | State::Distinct(_))
+    }
+
+    /// Returns the number of bytes that it newly holds.
+    #[inline]
+    pub fn add(&mut self, value: &Value) -> usize {
+        let counts = match self.aggregate {
+            Aggregate::ArrayAgg => !value.is_missing(),
+            Aggregate::Count | Aggregate::Min | Aggregate::Max => value.is_valued(),
+            _ => value.as_f64().is_some(),
+        };
+        match &mut self.state {
+            _ if !counts => {}
+            State::Count(count) => *count += 1,
+            State::Sum(sum) => sum.add(value),
+            State::Moments(moments) => moments.add(value.as_f64().unwrap_or_default()),
+            State::Extreme(best) => {
+                let is_better = if self.aggregate == Aggregate::Max { value > best } else { value < best };
+                if is_better || !best.is_valued() {
+                    *best = value.clone();
+                }
+            }
+            State::Values(values) => {
+                values.push(value.clone());
+                return size(value);
+            }
+            State::Distinct(distinct) => return add_distinct(distinct, value),
+        }
+        0
+    }
+
+    /// Takes in another accumulator of the same kind.
+    pub fn merge(&mut self, other: Self) {
+        self.include(&other);
+    }
+
+    pub(super) fn include(&mut self, other: &Self) {
+        match (&mut self.state, &other.state) {
+            (State::Count(count), State::Count(other)) => *count += other,
+            (State::Sum(sum), State::Sum(other)) => sum.merge(other),
+            (State::Moments(moments), State::Moments(other)) => moments.merge(other),
+            (State::Values(values), State::Values(other)) => values.extend_from_slice(other),
+            (_, State::Extreme(best)) => _ = self.add(best),
+            (_, State::Distinct(other)) => other.0.iter().for_each(|value| _ = self.add(value)),
+            _ => debug_assert!(false, "accumulators of different kinds"),
+        }
+    }
+
+    pub fn finish(&self) -> Value {
+        match &self.state {
+            State::Count(count) => (*count).into(),
+            State::Sum(sum) if self.aggregate == Aggregate::Sum && sum.count > 0 => sum.total(),
+            State::Sum(sum) => sum.mean(),
+            State::Moments(moments) => spread(self.aggregate, moments),
+            State::Extreme(best) => best.clone(),
+            State::Values(values) if values.is_empty() => Value::Null,
+            State::Values(values) if self.aggregate == Aggregate::Median => median(values.clone()),
+            State::Values(values) => {
+                // Sorted, as in Couchbase, so that the order of a scan does not show.
+                let mut array = crate::Array::from(values.as_slice());
+                array.make_mut().sort();
+                array.into()
+            }
+            State::Distinct(distinct) => distinct.1.finish(),
+        }
+    }
+}
+
+fn add_distinct((seen, inner): &mut (HashSet<Value>, Accumulator), value: &Value) -> usize {
+    if seen.insert(value.clone()) { size(value) + inner.add(value) } else { 0 }
+}
+
+fn size(value: &Value) -> usize {
+    let mut room = usize::MAX;
+    value.measure(&mut room, MAX_DEPTH);
+    usize::MAX - room
+}
+
+fn median(mut numbers: Vec<Value>) -> Value {
+    let count = numbers.len();
+    let (lower, middle, _) = numbers.select_nth_unstable(count / 2);
+    match lower.iter().max() {
+        Some(before) if count.is_multiple_of(2) => Sum::from_iter([before, middle]).mean(),
+        _ => middle.clone(),
+    }
+}
+
+fn spread(aggregate: Aggregate, moments: &Moments) -> Value {
+    use Aggregate::*;
+    let variance = match (aggregate, moments.count) {
+        (_, 0) | (StddevSamp | VarianceSamp, 1) => return Value::Null,
+        (_, 1) => 0.0,
+        (StddevPop | VariancePop, count) => moments.squares / count as f64,
+        (_, count) => moments.squares / (count - 1) as f64,
+    };
+    Value::Float(if matches!(aggregate, Stddev | StddevPop | StddevSamp) {
+        variance.sqrt()
+    } else {
+        variance
+    })
+}
