@@ -3,9 +3,17 @@
 #![allow(missing_docs, reason = "the trees' fields are named after the grammar")]
 
 mod expression;
+mod lexer;
+mod parser;
+mod print;
+mod script;
 mod select;
 mod statement;
 
 pub use expression::*;
+pub use lexer::{RESERVED_WORDS, is_plain_name};
+pub use parser::{parse, parse_expression, parse_name};
+pub use print::Quoted;
+pub use script::{Piece, split};
 pub use select::*;
 pub use statement::*;
