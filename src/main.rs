@@ -22,6 +22,7 @@ fn main() -> ExitCode {
         // Joining a path to this leaves it as it was typed, for messages.
         working_dir: PathBuf::new(),
         guest: None,
+        remote: None,
         interrupt: Interrupt::default(),
     };
     ExitCode::from(cli::run(arguments, context) as u8)

@@ -9,7 +9,7 @@ pub mod sharing {
     use settee::{Durability, Store};
 
     use crate::cli::folder::Answer;
-    use crate::cli::{Context, Messages, Output, Result, Status};
+    use crate::cli::{Context, Files, Messages, Output, Result, Status};
 
     pub fn knock(_: &Path) -> Answer {
         Answer::Silence
@@ -18,7 +18,7 @@ pub mod sharing {
     pub enum Owner {}
 
     impl Owner {
-        pub fn run(self, _: Vec<OsString>, _: &mut Context) -> Result<Status> {
+        pub fn run(self, _: Vec<OsString>, _: Files, _: &mut Context) -> Result<Status> {
             match self {}
         }
 

@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use settee::Durability;
 
+use super::Files;
 use super::backup::Backup;
 use super::check::Check;
 use super::collections::Collections;
@@ -48,7 +50,16 @@ impl Arguments {
     /// Parses a command line, whose first word is the program's name.
     pub fn from_words(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
         let words = Vec::from_iter(words);
-        let arguments = Self::try_parse_from(&words)?;
+        let matches = Self::command().try_get_matches_from(&words)?;
+        let mut arguments = Self::from_arg_matches(&matches)?;
+        // An option that is typed outranks the other's variable.
+        let is_typed = |option| matches.value_source(option) == Some(ValueSource::CommandLine);
+        if is_typed("data") && is_typed("server") {
+            return Err(
+                Self::command().error(ErrorKind::ArgumentConflict, "choose one of --data and --server")
+            );
+        }
+        arguments.global.server.take_if(|url| url.is_empty() || is_typed("data"));
         // Clap sees no conflict between an option before the command and one after it.
         if arguments.global.json && arguments.global.csv {
             return Err(Self::command().error(ErrorKind::ArgumentConflict, "choose one of --json and --csv"));
@@ -77,6 +88,34 @@ pub struct Global {
     #[arg(long, global = true, value_name = "always|INTERVAL", default_value = "always")]
     #[arg(value_parser = values::durability)]
     pub sync: Durability,
+    /// Use a served store in place of --data, by its management port: http://HOST:8091. Files stay local
+    #[arg(long, global = true, value_name = "URL", env = "SETTEE_SERVER")]
+    pub server: Option<String>,
+    /// The administrator's name, for `serve` and --server [default: Administrator]
+    #[arg(short, long, global = true, alias = "username", value_name = "NAME", env = "CB_USERNAME")]
+    pub user: Option<String>,
+    /// The administrator's password. `serve` needs one on any address but loopback [default: password]
+    // Any word will do, since an error about one would quote it.
+    #[arg(short, long, global = true, env = "CB_PASSWORD", hide_env_values = true)]
+    #[arg(allow_hyphen_values = true, overrides_with = "password")]
+    pub password: Option<String>,
+    /// A file that holds that password, and is used in its place
+    #[arg(long, global = true, value_name = "FILE", env = "SETTEE_PASSWORD_FILE")]
+    pub password_file: Option<PathBuf>,
+    /// The PEM certificates to trust when --server is https
+    #[arg(long, global = true, value_name = "FILE", env = "SETTEE_CACERT")]
+    pub cacert: Option<PathBuf>,
+}
+
+impl Global {
+    /// The password from the file if one is named, and otherwise from the option.
+    #[cfg(feature = "server")]
+    pub fn read_password(&self) -> super::Result<Option<String>> {
+        let Some(file) = &self.password_file else { return Ok(self.password.clone()) };
+        let text =
+            std::fs::read_to_string(file).map_err(|cause| super::Failure::about(file.display(), cause))?;
+        Ok(Some(text.trim_end_matches(['\r', '\n']).into()))
+    }
 }
 
 #[derive(Subcommand)]
@@ -122,4 +161,16 @@ pub enum Command {
     Check(Check),
     /// Copy the store, as it is at one moment, into another folder
     Backup(Backup),
+}
+
+impl Command {
+    /// A command that opens a file which is not listed here finds none when it runs on a server.
+    pub fn files(&self) -> Files {
+        match self {
+            Self::Import(command) => command.files(),
+            Self::Export(command) => command.files(),
+            Self::Backup(command) => command.files(),
+            _ => Files::default(),
+        }
+    }
 }

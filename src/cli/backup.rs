@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::arguments::Global;
 use super::rows::{self, Form};
-use super::{Context, Result, Status, progress};
+use super::{Context, Failure, Files, Result, Status, progress};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -26,10 +26,23 @@ struct Copied {
 }
 
 impl Backup {
+    pub fn files(&self) -> Files {
+        Files { folder: Some(self.dir.clone()), ..Files::default() }
+    }
+
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let store = context.store.open()?;
         let spinner = progress::spinner(&context.stderr, "Copying");
-        let settee::Backup { seq, bytes } = store.backup(context.locate(&self.dir))?;
+        let settee::Backup { seq, bytes } = match &context.remote {
+            Some(remote) => {
+                let about = |cause| Failure::about("cannot pass the copy on", cause);
+                // In the store's folder, because the system's own may be memory.
+                let copy = tempfile::TempDir::with_prefix_in(".backup-", store.dir()).map_err(about)?;
+                let made = store.backup(copy.path())?;
+                remote.send_folder(copy.path()).map(|()| made).map_err(about)?
+            }
+            None => store.backup(context.locate(&self.dir))?,
+        };
         drop(spinner);
         if Form::choose(global, context) == Form::Table {
             context.stderr.say(format_args!("Copied {} to {}", DecimalBytes(bytes), self.dir.display()));

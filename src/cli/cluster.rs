@@ -13,14 +13,10 @@ pub struct ClusterFlags {
     /// The bucket [default: that of --scope]
     #[arg(short, long, value_name = "NAME")]
     bucket: Option<String>,
-    /// Accepted and ignored, as are -u, -p, -t, -l, -v and the certificate flags
+    /// Accepted and ignored, as are -t, -l, -v and the client certificate flags; see --server
     #[arg(short, long, value_name = "URL")]
     cluster: Option<OsString>,
-    #[arg(short, long, hide = true)]
-    username: Option<OsString>,
     // Any word will do, since an error about one would quote it.
-    #[arg(short, long, hide = true, allow_hyphen_values = true)]
-    password: Vec<OsString>,
     #[arg(long, hide = true, allow_hyphen_values = true)]
     client_cert_password: Vec<OsString>,
     #[arg(long, hide = true, allow_hyphen_values = true)]
@@ -29,8 +25,6 @@ pub struct ClusterFlags {
     client_cert: Option<OsString>,
     #[arg(long, hide = true)]
     client_key: Option<OsString>,
-    #[arg(long, hide = true)]
-    cacert: Option<OsString>,
     #[arg(long, hide = true)]
     no_ssl_verify: bool,
     #[arg(short, long, hide = true)]
@@ -49,8 +43,8 @@ impl ClusterFlags {
     /// A script that names a cluster must not be taken to have reached it.
     pub fn explain(&self, global: &Global, stderr: &Messages) {
         if self.cluster.is_some() {
-            stderr
-                .say(format_args!("--cluster is ignored: this uses the store in {}", global.data.display()));
+            let place = global.server.clone().unwrap_or_else(|| global.data.display().to_string());
+            stderr.say(format_args!("--cluster is ignored: this uses the store in {place}"));
         }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use settee::Store;
+use settee::transfer::OutputFile;
 
 use super::sharing::{Host, Owner};
 use super::text::printable;
@@ -27,12 +28,25 @@ pub struct Context {
     pub working_dir: PathBuf,
     /// The process in which the command was typed, if that is not this one.
     pub guest: Option<u32>,
+    /// The way to that process's files, if it came by way of `--server`.
+    pub remote: Option<Box<dyn RemoteFiles>>,
     pub interrupt: Interrupt,
 }
 
 impl Context {
-    /// Where this process finds a path that the user typed.
+    /// Starts the command's [`Files::output`].
+    pub fn create_file(&self, path: &Path) -> io::Result<Box<dyn Draft>> {
+        match &self.remote {
+            Some(remote) => Ok(remote.output()),
+            None => Ok(Box::new(OutputFile::create(&self.locate(path))?)),
+        }
+    }
+
+    /// Where this process finds a path that the user typed. For a remote user, it leads nowhere.
     pub fn locate(&self, path: &Path) -> PathBuf {
+        if self.remote.is_some() {
+            return "/dev/null/remote".into();
+        }
         let Some(process) = self.guest else { return self.working_dir.join(path) };
         // These name the open files of whichever process uses them, as a shell's `<(…)` does.
         let streams = [("/dev/stdin", 0), ("/dev/stdout", 1), ("/dev/stderr", 2)];
@@ -60,6 +74,36 @@ impl Context {
             self.stderr.say("Reading standard input; Ctrl-D ends it");
         }
         std::mem::replace(&mut self.stdin, Box::new(io::empty()))
+    }
+}
+
+/// The files that a command names. With `--server` they stay with the user, and only their bytes travel.
+#[derive(Default)]
+#[cfg_attr(not(all(unix, feature = "server")), expect(dead_code))]
+pub struct Files {
+    /// What the command then reads as its standard input.
+    pub input: Option<PathBuf>,
+    pub output: Option<PathBuf>,
+    /// A new or empty folder that it fills.
+    pub folder: Option<PathBuf>,
+}
+
+/// The [`Files`] of a user on another machine.
+pub trait RemoteFiles {
+    fn output(&self) -> Box<dyn Draft>;
+
+    /// Fills the user's folder with the files in this one.
+    fn send_folder(&self, dir: &Path) -> io::Result<()>;
+}
+
+/// A file that appears when it is committed, or not at all.
+pub trait Draft: Write {
+    fn commit(self: Box<Self>) -> io::Result<()>;
+}
+
+impl Draft for OutputFile {
+    fn commit(self: Box<Self>) -> io::Result<()> {
+        OutputFile::commit(*self)
     }
 }
 

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use settee::transfer::{self, ExportOptions, Exported, LeftOut, OutputFile, Selection, TransferError};
+use settee::transfer::{self, ExportOptions, Exported, LeftOut, Selection, TransferError};
 
 use super::arguments::Global;
 use super::cluster::{ClusterFlags, Layout};
 use super::progress::Progress;
 use super::rows::{self, Form};
 use super::text::{counted, key_word, printable};
-use super::{Context, Failure, Messages, Result, Status};
+use super::{Context, Failure, Files, Messages, Result, Status};
 
 #[derive(Subcommand)]
 pub enum Export {
@@ -58,11 +58,16 @@ struct Totals {
 }
 
 impl Export {
+    pub fn files(&self) -> Files {
+        let Self::Json(command) = self;
+        Files { output: (!command.is_to_stdout()).then(|| command.output.clone()), ..Files::default() }
+    }
+
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let Self::Json(command) = self;
         let export = transfer::Export::open(&*context.store.open()?, &command.options(global))?;
         command.cluster.explain(global, &context.stderr);
-        let is_to_stdout = ["-", "/dev/stdout"].iter().any(|name| command.output.as_os_str() == *name);
+        let is_to_stdout = command.is_to_stdout();
         let exported =
             if is_to_stdout { to_stdout(export, context)? } else { command.to_file(export, context)? };
 
@@ -79,6 +84,10 @@ impl Export {
 }
 
 impl Json {
+    fn is_to_stdout(&self) -> bool {
+        ["-", "/dev/stdout"].iter().any(|name| self.output.as_os_str() == *name)
+    }
+
     fn options(&self, global: &Global) -> ExportOptions {
         ExportOptions {
             bucket: self.cluster.bucket(global),
@@ -95,7 +104,7 @@ impl Json {
 
     fn to_file(&self, export: transfer::Export, context: &Context) -> Result<Exported> {
         let about_file = |cause| Failure::about(self.output.display(), cause);
-        let mut file = OutputFile::create(&context.locate(&self.output)).map_err(about_file)?;
+        let mut file = context.create_file(&self.output).map_err(about_file)?;
         let (progress, interrupt) = (Progress::documents(&context.stderr), context.catch_interrupt());
         let exported = export.run(&mut file, |count| {
             progress.show(count, None);

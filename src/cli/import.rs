@@ -9,16 +9,14 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use settee::formats::Reader;
 use settee::ingest::ByteCount;
-use settee::transfer::{
-    self, CsvOptions, DocumentFormat, ImportOptions, Imported, OutputFile, TransferError,
-};
+use settee::transfer::{self, CsvOptions, DocumentFormat, ImportOptions, Imported, TransferError};
 
 use super::arguments::Global;
 use super::cluster::{ClusterFlags, Layout};
 use super::progress::Progress;
 use super::rows::{self, Form};
 use super::text::counted;
-use super::{Context, Failure, Result, Status};
+use super::{Context, Failure, Files, Result, Status};
 
 #[derive(Subcommand)]
 pub enum Import {
@@ -115,6 +113,11 @@ struct Totals {
 }
 
 impl Import {
+    pub fn files(&self) -> Files {
+        let (Self::Json { common, .. } | Self::Csv { common, .. }) = self;
+        Files { input: common.path().map(Path::to_owned), output: common.errors_log.clone(), folder: None }
+    }
+
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let (format, skip, limit, common) = match self {
             Self::Json { format, skip_docs, limit_docs, common } => {
@@ -146,7 +149,7 @@ impl Import {
 impl Common {
     fn import(&self, options: &ImportOptions, global: &Global, context: &mut Context) -> Result<Imported> {
         options.check()?;
-        let (dataset, total) = self.open_dataset(context)?;
+        let (dataset, total) = self.open_dataset(global, context)?;
         let bytes_read = ByteCount::default();
         let import =
             transfer::Import::open(bytes_read.watch(dataset), options).map_err(|cause| match cause {
@@ -157,7 +160,7 @@ impl Common {
         // A pipe may be silent for long, and Ctrl-C must not wait for it.
         let interrupt = if total.is_some() { context.catch_interrupt() } else { context.interrupt.clone() };
         let about_log = |cause| Failure::about("cannot write the errors log", cause);
-        let log = self.errors_log.as_ref().map(|path| OutputFile::create(&context.locate(path)));
+        let log = self.errors_log.as_ref().map(|path| context.create_file(path));
         let mut log = log.transpose().map_err(about_log)?;
         self.cluster.explain(global, &context.stderr);
         if import.has_constant_key() {
@@ -170,28 +173,36 @@ impl Common {
             progress.show(bytes_read.get(), total);
             interrupt.flow()
         })?;
-        log.map_or(Ok(()), OutputFile::commit).map_err(about_log)?;
+        log.map_or(Ok(()), |log| log.commit()).map_err(about_log)?;
         Ok(imported)
     }
 
+    /// The dataset's file, unless it is standard input.
+    fn path(&self) -> Option<&Path> {
+        match self.dataset.to_str() {
+            Some("-" | "/dev/stdin" | "file:///dev/stdin") => None,
+            text => {
+                Some(text.and_then(|text| text.strip_prefix("file://")).map_or(&*self.dataset, Path::new))
+            }
+        }
+    }
+
     /// Its bytes, and their number if it is a file.
-    fn open_dataset(&self, context: &mut Context) -> Result<(Reader, Option<u64>)> {
-        let path = match self.dataset.to_str() {
-            Some("-" | "/dev/stdin" | "file:///dev/stdin") => {
-                let mut opened = context.store.open_or_create();
-                if context.store.take_owner().is_some() {
-                    set_stdin_aside(context).map_err(|cause| Failure::about("standard input", cause))?;
-                    opened = context.store.open_or_create();
-                }
-                opened?;
-                return Ok((context.take_stdin(), None));
+    fn open_dataset(&self, global: &Global, context: &mut Context) -> Result<(Reader, Option<u64>)> {
+        if self.dataset.to_str().is_some_and(|url| url.starts_with("http://") || url.starts_with("https://"))
+        {
+            return Err(Failure::WrongUsage(
+                "--dataset takes no URL; pipe it in: curl URL | settee import … -d -".into(),
+            ));
+        }
+        let Some(path) = self.path().filter(|_| context.remote.is_none()) else {
+            let mut opened = context.store.open_or_create();
+            if global.server.is_none() && context.store.take_owner().is_some() {
+                set_stdin_aside(context).map_err(|cause| Failure::about("standard input", cause))?;
+                opened = context.store.open_or_create();
             }
-            Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
-                return Err(Failure::WrongUsage(
-                    "--dataset takes no URL; pipe it in: curl URL | settee import … -d -".into(),
-                ));
-            }
-            text => text.and_then(|text| text.strip_prefix("file://")).map_or(&*self.dataset, Path::new),
+            opened?;
+            return Ok((context.take_stdin(), None));
         };
         let place = context.locate(path);
         let is_dataset = |log: &PathBuf| match (context.locate(log).canonicalize(), place.canonicalize()) {

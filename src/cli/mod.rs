@@ -27,6 +27,8 @@ mod lookup;
 mod mutate;
 mod progress;
 mod read;
+#[cfg(all(unix, feature = "server"))]
+mod remote;
 mod rows;
 #[cfg(feature = "server")]
 mod serve;
@@ -47,20 +49,24 @@ use std::io::Write;
 use alone::{sharing, signals};
 pub use arguments::Arguments;
 use arguments::Command;
+use context::Files;
 pub use context::{Context, Messages, Output, Terminal};
 pub use failure::Status;
 use failure::{Failure, Result};
 pub use folder::Folder;
 pub use interrupt::Interrupt;
+#[cfg(all(unix, feature = "server"))]
+use remote::choose_store;
 
 /// Runs a command to its end, and reports any failure.
 pub fn run(arguments: Arguments, mut context: Context) -> Status {
     let names_damage = matches!(arguments.command, Command::Check(_));
     let words = arguments.words.clone();
-    let mut outcome = dispatch(arguments, &mut context);
+    let files = arguments.command.files();
+    let mut outcome = choose_store(&arguments, &mut context).and_then(|()| dispatch(arguments, &mut context));
     // The command got no further than asking for the store, so it can start again there.
     if let Some(owner) = context.store.take_owner() {
-        outcome = owner.run(words, &mut context);
+        outcome = owner.run(words, files, &mut context);
     }
     if let Some(store) = context.store.in_use().filter(|_| !names_damage) {
         check::warn(store, &context.stderr);
@@ -78,6 +84,12 @@ pub fn run(arguments: Arguments, mut context: Context) -> Status {
         .into_iter()
         .filter_map(|step| Some(step.err()?.report(&context.stderr)))
         .fold(status, Status::max)
+}
+
+#[cfg(not(all(unix, feature = "server")))]
+fn choose_store(arguments: &Arguments, _: &mut Context) -> Result<()> {
+    let lacking = |_| Err(Failure::WrongUsage("this build of Settee has no --server".into()));
+    arguments.global.server.as_ref().map_or(Ok(()), lacking)
 }
 
 fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context) -> Result<Status> {

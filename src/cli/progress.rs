@@ -50,7 +50,7 @@ impl Progress {
 pub fn spinner(stderr: &Messages, activity: &'static str) -> ProgressBar {
     let spinner = bar(stderr, None, "{spinner} {msg}, {elapsed}").with_message(activity);
     if !spinner.is_hidden() {
-        spinner.enable_steady_tick(Duration::from_secs(1) / DRAWS_A_SECOND.into());
+        spinner.enable_steady_tick(Duration::from_secs(1) / u32::from(DRAWS_A_SECOND));
     }
     spinner
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 use settee::server::access::{AccessError, Administrator, DEFAULT_PASSWORD, DEFAULT_USER};
-use settee::server::{Address, Config, Endpoint, Ports, Server, ServerError, Service};
+use settee::server::{Address, Certificate, Config, Endpoint, Ports, Server, ServerError, Service};
 use settee::{DEFAULT_NAME, Error, Store};
 
 use super::arguments::Global;
@@ -35,12 +35,18 @@ pub struct Serve {
     /// The host and ports that clients are sent to, where a container or a tunnel maps them
     #[arg(long, value_name = "[HOST][,SERVICE=PORT…]", value_parser = address)]
     advertise: Option<Address>,
-    /// The administrator's name [default: Administrator]
-    #[arg(long, value_name = "NAME", env = "CB_USERNAME")]
-    user: Option<String>,
-    /// The administrator's password, which any address but loopback needs [default: password]
-    #[arg(long, env = "CB_PASSWORD", hide_env_values = true)]
-    password: Option<String>,
+    /// Have no login, and take only set-up calls, until one of those sets it, as Testcontainers does
+    #[arg(long)]
+    await_setup: bool,
+    /// Also serve TLS, on 11207, 18091, 18093 and 18095. Clients trust the store's tls/ca.pem
+    #[arg(long)]
+    tls: bool,
+    /// Serve TLS with this PEM certificate chain, in place of a generated one
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
 }
 
 fn port(text: &str) -> Result<(Option<Endpoint>, u16), String> {
@@ -82,6 +88,18 @@ struct Ready {
     analytics: Option<u16>,
     /// What other commands take as `--data`.
     data: PathBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tls: Option<ReadyTls>,
+}
+
+#[derive(Serialize)]
+struct ReadyTls {
+    /// The file that clients verify the server with.
+    certificate: String,
+    kv: Option<u16>,
+    mgmt: Option<u16>,
+    query: Option<u16>,
+    analytics: Option<u16>,
 }
 
 impl From<ServerError> for Failure {
@@ -89,7 +107,7 @@ impl From<ServerError> for Failure {
         match cause {
             ServerError::Store(cause) => cause.into(),
             ServerError::Access(AccessError::WellKnownPassword) => {
-                Self::WrongUsage(format!("{cause}; set CB_PASSWORD or --password"))
+                Self::WrongUsage(format!("{cause}; set CB_PASSWORD, --password or --password-file"))
             }
             ServerError::Access(AccessError::Invalid { .. }) => Self::WrongUsage(cause.to_string()),
             ServerError::Listen { .. } => Self::Failed(format!("{cause}; --port 0 picks free ports")),
@@ -105,12 +123,16 @@ impl Serve {
             return Err(in_use.into());
         }
         let interrupt = context.catch_interrupt();
-        let bound = Server::bind(self.config())?;
+        let mut bound = Server::bind(self.config(global)?)?;
         let opened = if self.temp { context.store.open_temp() } else { context.store.open_or_create() };
         // A server cannot work by way of another process.
         drop(context.store.take_owner());
         let store = opened?;
-        context.store.host().inspect(|host| host.serve_now());
+        if let Some(host) = context.store.host() {
+            host.serve_now();
+            #[cfg(unix)]
+            bound.set_commands(host.remote_handler());
+        }
         self.bucket.iter().try_for_each(|name| ensure_keyspace(&store, name))?;
         let server = bound.serve(store)?;
         announce(&server, global, context)?;
@@ -119,24 +141,33 @@ impl Serve {
         Ok(Status::Done)
     }
 
-    fn config(&self) -> Config {
+    fn config(&self, global: &Global) -> Result<Config> {
         let named =
             |&(endpoint, port): &(Option<Endpoint>, u16)| (endpoint.unwrap_or(Service::Kv.plain()), port);
-        let administrator = match (self.user.as_deref(), self.password.as_deref()) {
+        let administrator = match (global.user.as_deref(), global.read_password()?.as_deref()) {
+            (None, None) if self.await_setup => Administrator::AwaitSetup,
+            _ if self.await_setup => {
+                return Err(Failure::WrongUsage(
+                    "with --await-setup a set-up call sets the login, so give no user or password".into(),
+                ));
+            }
             (None, None) => Administrator::Stored,
             (user, password) => Administrator::Given {
                 user: user.unwrap_or(DEFAULT_USER).into(),
                 password: password.unwrap_or(DEFAULT_PASSWORD).into(),
             },
         };
-        Config {
+        let given = self.tls_cert.clone().zip(self.tls_key.clone());
+        let given = given.map(|(chain, key)| Certificate::Given { chain, key });
+        Ok(Config {
             administrator,
+            tls: given.or(self.tls.then_some(Certificate::Generated)),
             listen: self.listen,
             ports: Ports::from_iter(self.port.iter().filter(|port| **port != (None, 0)).map(named)),
             free_ports: self.port.contains(&(None, 0)),
             advertise: self.advertise.clone().unwrap_or_default(),
             ..Config::default()
-        }
+        })
     }
 }
 
@@ -151,7 +182,16 @@ fn ensure_keyspace(store: &Store, name: &str) -> settee::Result<()> {
 
 fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<()> {
     let port = |service: Service| server.ports().get(&service.plain()).copied();
+    let secure = |service: Service| server.ports().get(&service.secure()).copied();
+    let tls = server.certificate().map(|certificate| ReadyTls {
+        certificate: certificate.to_string_lossy().into(),
+        kv: secure(Service::Kv),
+        mgmt: secure(Service::Mgmt),
+        query: secure(Service::Query),
+        analytics: secure(Service::Analytics),
+    });
     let ready = Ready {
+        tls,
         connection_string: server.connection_string(),
         kv: port(Service::Kv),
         mgmt: port(Service::Mgmt),
@@ -167,6 +207,9 @@ fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<(
         let ports = server.ports().iter().map(|(endpoint, port)| format!("{} {port}", endpoint.name()));
         let ports = Vec::from_iter(ports).join(", ");
         context.stderr.say(format_args!("Serving {} on {ports}. Ctrl-C stops it", ready.data.display()));
+        if let Some(ReadyTls { certificate, .. }) = &ready.tls {
+            context.stderr.say(format_args!("TLS clients verify it with {certificate}"));
+        }
         writeln!(context.stdout, "Ready at {}", ready.connection_string)?;
     }
     Ok(context.stdout.flush()?)

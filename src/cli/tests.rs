@@ -39,6 +39,7 @@ fn on_terminal(dir: &TempDir, width: u16, line: &str) -> String {
         stderr: Messages::new(Box::new(screen.clone()), terminal),
         working_dir: dir.path().to_owned(),
         guest: None,
+        remote: None,
         interrupt: Default::default(),
     };
     let words = ["settee"].into_iter().chain(line.split(' ')).map(Into::into);

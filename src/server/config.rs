@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
+use super::Certificate;
 use super::access::Administrator;
 
 /// One of a Couchbase node's services.
@@ -112,10 +113,13 @@ pub struct Config {
     pub free_ports: bool,
     /// What cluster configs say in place of the address and ports that are listened on.
     pub advertise: Address,
-    /// Whether each service also gets a TLS port.
-    pub tls: bool,
+    /// With a certificate, each service also gets a TLS port.
+    pub tls: Option<Certificate>,
     /// How the built-in administrator logs in.
     pub administrator: Administrator,
+    /// What serves the commands of [`Remote`](super::Remote) clients. Without it they are refused.
+    #[cfg(unix)]
+    pub commands: Option<super::CommandHandler>,
 }
 
 impl Default for Config {
@@ -125,7 +129,9 @@ impl Default for Config {
             ports: Ports::new(),
             free_ports: false,
             advertise: Address::default(),
-            tls: false,
+            tls: None,
+            #[cfg(unix)]
+            commands: None,
             administrator: Administrator::default(),
         }
     }
@@ -141,7 +147,7 @@ impl Config {
     pub(super) fn wanted_ports(&self) -> impl Iterator<Item = (Endpoint, u16)> {
         let awaits_setup = matches!(self.administrator, Administrator::AwaitSetup);
         Endpoint::all()
-            .filter(|endpoint| self.tls || !endpoint.tls)
+            .filter(|endpoint| self.tls.is_some() || !endpoint.tls)
             .filter(move |endpoint| {
                 awaits_setup || !matches!(endpoint.service, Service::Search | Service::Index)
             })

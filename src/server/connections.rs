@@ -59,6 +59,11 @@ impl Connections {
         Some(Connection { endpoint, stream, number, register: self.0.clone() })
     }
 
+    /// The number that are open.
+    pub fn count(&self) -> usize {
+        self.0.open.lock().streams.len()
+    }
+
     /// Returns whether there was a stranger to end.
     pub(super) fn make_room(&self) -> bool {
         self.0.open.lock().end_oldest_stranger()

@@ -12,19 +12,28 @@
 //! One thread accepts on every port, and each connection then has a thread of its own.
 
 pub mod access;
+mod bucket;
 mod config;
 mod connections;
+mod http;
 mod listeners;
+mod tls;
 pub mod topology;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 
 use access::{Access, AccessError};
 pub use config::{Address, Config, Endpoint, Ports, Service};
 use connections::{Connection, Connections};
+#[cfg(unix)]
+pub use http::remote::{CommandHandler, Remote, ServerUrl};
 use listeners::{Acceptor, Listeners};
+use parking_lot::Mutex;
+use tls::Tls;
+pub use tls::{Certificate, TlsError};
 use topology::Topology;
 
 use crate::{DEFAULT_NAME, Store};
@@ -49,6 +58,9 @@ pub enum ServerError {
     /// The login is unsafe or breaks a rule, or the stored users cannot be read.
     #[error(transparent)]
     Access(#[from] AccessError),
+    /// The certificate or its key is of no use.
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     /// The operating system has no thread or file to spare.
     #[error("cannot start the server: {0}")]
     Io(#[from] io::Error),
@@ -64,6 +76,10 @@ pub(crate) struct Shared {
     pub access: Access,
     pub topology: Topology,
     pub connections: Connections,
+    pub tls: Option<Tls>,
+    /// Held by a management request from its checks to its last change.
+    pub managing: Mutex<()>,
+    pub responses: http::Responses,
 }
 
 impl Shared {
@@ -86,6 +102,12 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Lets full administrators run commands from other machines, by way of [`Remote::connect`].
+    #[cfg(unix)]
+    pub fn set_commands(&mut self, handler: CommandHandler) {
+        self.config.commands = Some(handler);
+    }
+
     /// Starts to serve. The bucket `default` is created if it is missing.
     pub fn serve(self, store: Store) -> Result<Server, ServerError> {
         let Self { config, listeners } = self;
@@ -94,17 +116,19 @@ impl Bound {
             store.ensure_collection(&format!("{DEFAULT_BUCKET}.{DEFAULT_NAME}.{DEFAULT_NAME}"))?;
         }
         let topology = Topology::new(listeners.ports()?, config.advertise.clone());
+        let tls = config.tls.as_ref().map(|source| Tls::new(source, store.dir(), &config)).transpose()?;
+        let (connections, managing, responses) = Default::default();
         let shared =
-            Arc::new(Shared { store, config, access, topology, connections: Connections::default() });
+            Arc::new(Shared { store, config, access, topology, connections, tls, managing, responses });
         Ok(Server { acceptor: listeners.accept(shared.clone(), converse)?, shared })
     }
 }
 
 /// Speaks a connection's protocol, on its own thread, until either side ends it.
-fn converse(_shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
+fn converse(shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
     match connection.endpoint.service {
         Service::Kv => Err(io::ErrorKind::Unsupported.into()),
-        _ => Err(io::ErrorKind::Unsupported.into()),
+        _ => http::converse(shared, connection),
     }
 }
 
@@ -134,13 +158,20 @@ impl Server {
         Some(SocketAddr::new(ip, *self.ports().get(&endpoint)?))
     }
 
-    /// What to give an SDK.
+    /// The file of certificates that a client can verify the TLS ports with.
+    pub fn certificate(&self) -> Option<&Path> {
+        self.shared.tls.as_ref().map(|tls| &*tls.certificate)
+    }
+
+    /// What to give an SDK. It asks for TLS if that is served.
     pub fn connection_string(&self) -> String {
-        let (kv, advertise) = (Service::Kv.plain(), &self.shared.config.advertise);
+        let kv = Endpoint { service: Service::Kv, tls: self.shared.tls.is_some() };
+        let advertise = &self.shared.config.advertise;
         let local = self.address(kv).expect("the KV port is always served");
         let host = advertise.host.clone().unwrap_or_else(|| local.ip().to_string());
         let port = advertise.ports.get(&kv).copied().unwrap_or(local.port());
-        format!("couchbase://{}", topology::host_and_port(&host, port))
+        let scheme = if kv.tls { "couchbases" } else { "couchbase" };
+        format!("{scheme}://{}", topology::host_and_port(&host, port))
     }
 
     /// The store that is being served.

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::bucket::{BucketProperties, keeps_history};
 use super::{Address, Ports, Service};
 use crate::{BucketInfo, Catalog, CollectionId, CollectionInfo, DEFAULT_NAME, MaxTtl};
 
@@ -115,6 +116,7 @@ impl Topology {
         let Address { host, ports } = self.address();
         let host = host.as_deref().unwrap_or(dialled);
         let (kv, mgmt) = (ports[&Service::Kv.plain()], ports[&Service::Mgmt.plain()]);
+        let history = BucketProperties::of(catalog, name).has_history().then_some("nonDedupedHistory");
         let mut config = self.cluster_config(catalog, dialled);
         config["name"] = name.into();
         config["uuid"] = bucket_uuid(bucket).into();
@@ -122,7 +124,7 @@ impl Topology {
         config["collectionsManifestUid"] = manifest_uid(catalog).into();
         config["nodes"] = json!([{"hostname": host_and_port(host, mgmt), "ports": {"direct": kv}}]);
         config["bucketCapabilitiesVer"] = "".into();
-        config["bucketCapabilities"] = json!(BUCKET_CAPABILITIES);
+        config["bucketCapabilities"] = BUCKET_CAPABILITIES.into_iter().chain(history).collect();
         config["vBucketServerMap"] = json!({
             "hashAlgorithm": "CRC",
             "numReplicas": 0,
@@ -165,7 +167,7 @@ pub fn manifest(catalog: &Catalog, bucket: &str) -> Option<Value> {
             MaxTtl::Seconds(seconds) => i64::from(seconds),
         };
         let uid = format!("{:x}", collection_uid(info));
-        json!({"name": info.name.collection, "uid": uid, "maxTTL": max_ttl, "history": false})
+        json!({"name": info.name.collection, "uid": uid, "maxTTL": max_ttl, "history": keeps_history(catalog, info.id)})
     };
     let scopes = catalog.buckets().get(bucket)?.scopes.iter().map(|scope| {
         let own = catalog

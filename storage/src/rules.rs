@@ -3,12 +3,14 @@
 //! A rule is logged as an item of [`CollectionId::RULES`], which gives it a sequence number and a CAS. When
 //! that is sealed the rule moves to the manifest, and it is dropped once it is folded into every segment.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::CollectionId;
 use crate::clock::NANOS_PER_SECOND;
 use crate::segment::SegmentInfo;
-use crate::{Cas, Meta};
+use crate::{Cas, Meta, Xattrs};
 
 /// A touch of every item that was alive under a prefix.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +23,9 @@ pub(crate) struct Rule {
     pub second: u32,
     pub seq: u64,
     pub cas: u64,
+    /// Whether it also takes away xattrs, even those of tombstones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erases: bool,
 }
 
 impl Rule {
@@ -28,7 +33,8 @@ impl Rule {
         meta.seq < self.seq
             && collection == self.collection
             && (meta.expiry == 0 || !self.only_unset)
-            && meta.is_live(u64::from(self.second) * NANOS_PER_SECOND)
+            && (meta.is_live(u64::from(self.second) * NANOS_PER_SECOND)
+                || self.erases && !meta.xattrs().is_empty())
             && key.starts_with(&self.prefix)
     }
 
@@ -77,6 +83,9 @@ impl Rules {
             if rule.changes(collection, key, meta) {
                 (meta.cas, meta.seq, meta.expiry) = (Cas(rule.cas), rule.seq, rule.expiry);
                 meta.rev += 1;
+                if rule.erases && !meta.xattrs().is_empty() {
+                    Arc::make_mut(&mut meta.traits).xattrs = Xattrs::default();
+                }
             }
         }
         meta.seq != stored_seq

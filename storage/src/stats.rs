@@ -46,6 +46,16 @@ impl Store {
         view.segments().map(|segment| segment.len).sum::<u64>() + view.log_bytes()
     }
 
+    /// The sequence number of the last change.
+    pub fn last_seq(&self) -> u64 {
+        self.engine().view().seq()
+    }
+
+    /// False once the store has closed, and from a failed sync until the store has recovered from it.
+    pub fn takes_writes(&self) -> bool {
+        self.engine().takes_writes()
+    }
+
     /// Counts what the store holds. This reads every item's metadata, but no value.
     pub fn stats(&self) -> Result<Stats> {
         let view = self.snapshot()?.view;

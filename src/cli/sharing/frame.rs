@@ -47,6 +47,13 @@ pub enum Kind {
     Stored,
     /// The other answer: why not.
     Refused,
+
+    /// To a remote guest: the name of the next file in the folder that its command fills.
+    FileName,
+    /// Some of that file, or of the command's output file.
+    FileBytes,
+    /// The file or the folder is whole.
+    FileEnd,
 }
 
 impl Kind {
@@ -54,7 +61,13 @@ impl Kind {
         use Kind::*;
         let commands = [Command, Input, InputFailed, OutputClosed, WantInput, Output, Message, Exit];
         let ingests = [Series, Reading, Commit, Stored, Refused];
-        [Welcome, Leaving].into_iter().chain(commands).chain(ingests).find(|&kind| kind as u8 == byte)
+        let files = [FileName, FileBytes, FileEnd];
+        [Welcome, Leaving]
+            .into_iter()
+            .chain(commands)
+            .chain(ingests)
+            .chain(files)
+            .find(|&kind| kind as u8 == byte)
     }
 }
 

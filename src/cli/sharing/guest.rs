@@ -1,6 +1,7 @@
 //! The side of a command that finds the store in use.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -11,10 +12,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use settee::series::Prepared;
 
+use super::delivery::Delivery;
 use super::frame::{self, BLOCK_BYTES, Kind, Request, VERSION};
 use super::socket;
 use crate::cli::folder::Answer;
-use crate::cli::{Context, Failure, Result, Status};
+use crate::cli::{Context, Failure, Files, Result, Status};
 
 /// An owner that has been suspended still takes connections, but never answers.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -22,20 +24,31 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// The process that has the store open, which has agreed to serve this one.
 pub struct Owner {
     stream: UnixStream,
+    /// The store's folder, or the server's URL.
     dir: PathBuf,
+    is_remote: bool,
 }
 
 /// Asks the owner of the store in `dir` to serve this process.
 pub fn knock(dir: &Path) -> Answer {
-    let ask = || {
-        let (mut stream, mut version) = (socket::connect(dir)?, Vec::new());
-        stream.set_read_timeout(Some(PATIENCE))?;
-        let kind = frame::receive(&mut stream, &mut version)?;
-        stream.set_read_timeout(None)?;
-        io::Result::Ok(match kind {
-            Kind::Welcome if version == VERSION.as_bytes() => {
-                Answer::Welcome(Owner { stream, dir: dir.into() })
-            }
+    let owner = socket::connect(dir).map(|stream| Owner { stream, dir: dir.into(), is_remote: false });
+    owner.and_then(|owner| owner.greet(PATIENCE)).unwrap_or(Answer::Silence)
+}
+
+/// The same for the server at `url`, over a stream that leads to it.
+#[cfg(feature = "server")]
+pub fn greet_server(stream: UnixStream, url: &Path) -> io::Result<Answer> {
+    Owner { stream, dir: url.into(), is_remote: true }.greet(10 * PATIENCE)
+}
+
+impl Owner {
+    fn greet(mut self, patience: Duration) -> io::Result<Answer> {
+        let mut version = Vec::new();
+        self.stream.set_read_timeout(Some(patience))?;
+        let kind = frame::receive(&mut self.stream, &mut version)?;
+        self.stream.set_read_timeout(None)?;
+        Ok(match kind {
+            Kind::Welcome if version == VERSION.as_bytes() => Answer::Welcome(self),
             Kind::Welcome => Answer::Refusal(format!(
                 "the store is open in Settee {:.80}, and this is {VERSION}; use that version, or restart it as this one",
                 String::from_utf8_lossy(&version)
@@ -43,13 +56,17 @@ pub fn knock(dir: &Path) -> Answer {
             Kind::Leaving => Answer::Leaving,
             _ => Answer::Silence,
         })
-    };
-    ask().unwrap_or(Answer::Silence)
-}
+    }
 
-impl Owner {
     /// Has the owner run a command, with this process's streams.
-    pub fn run(self, words: Vec<OsString>, context: &mut Context) -> Result<Status> {
+    pub fn run(self, words: Vec<OsString>, files: Files, context: &mut Context) -> Result<Status> {
+        let files = if self.is_remote { files } else { Files::default() };
+        if let Some(path) = &files.input {
+            let file =
+                File::open(context.locate(path)).map_err(|cause| Failure::about(path.display(), cause))?;
+            (context.stdin, context.stdin_is_terminal) = (Box::new(file), false);
+        }
+        let delivery = Delivery::start(&files, context)?;
         // If the folder that this runs in has gone, no relative path leads anywhere.
         let working_dir =
             std::path::absolute(context.locate(Path::new("."))).unwrap_or_else(|_| "/dev/null".into());
@@ -62,7 +79,7 @@ impl Owner {
             stdout: context.stdout.terminal,
             stderr: context.stderr.terminal,
         };
-        self.relay(&request, context).unwrap_or_else(|_| {
+        self.relay(&request, delivery, context).unwrap_or_else(|_| {
             Err(Failure::Failed(format!(
                 "the process that had the store in {} open ended while it ran this command, \
                  which may be done in whole, in part or not at all",
@@ -72,7 +89,12 @@ impl Owner {
     }
 
     /// The outer error is the connection's.
-    fn relay(&self, request: &Request, context: &mut Context) -> io::Result<Result<Status>> {
+    fn relay(
+        &self,
+        request: &Request,
+        mut delivery: Option<Delivery>,
+        context: &mut Context,
+    ) -> io::Result<Result<Status>> {
         let sender = Arc::new(Mutex::new(self.stream.try_clone()?));
         frame::send(&mut *sender.lock(), Kind::Command, &[&serde_json::to_vec(request)?])?;
         let (mut reader, mut payload, mut printed) = (BufReader::new(&self.stream), Vec::new(), Ok(()));
@@ -87,6 +109,14 @@ impl Owner {
                     }
                 }
                 Kind::Message => _ = context.stderr.write_unescaped(&payload),
+                kind @ (Kind::FileName | Kind::FileBytes | Kind::FileEnd) => {
+                    // Hanging up stops the command before it says that all went well.
+                    if let Err(failure) =
+                        delivery.as_mut().ok_or_else(frame::unexpected)?.take(kind, &payload)
+                    {
+                        return Ok(Err(failure));
+                    }
+                }
                 Kind::WantInput => {
                     let (stdin, sender) =
                         (std::mem::replace(&mut context.stdin, Box::new(io::empty())), sender.clone());

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use settee::{Durability, Store};
 
-use super::session;
+use super::session::{self, Origin};
 use super::socket::{self, SocketFile};
 use crate::cli::{Messages, Output, Result, signals};
 
@@ -72,6 +72,13 @@ impl Host {
     pub fn serve_now(&self) {
         self.0.state.lock().phase = Phase::Serving;
         self.0.changed.notify_all();
+    }
+
+    /// What serves the guests that come by way of a server.
+    #[cfg(feature = "server")]
+    pub fn remote_handler(&self) -> settee::server::CommandHandler {
+        let house = self.0.clone();
+        Arc::new(move |stream| session::serve(&house, stream, Origin::Remote))
     }
 
     /// Waits for the guests to finish, and lets no more in.
@@ -139,7 +146,10 @@ impl House {
             let house = self.clone();
             let thread = thread::Builder::new().name("settee-guest".into());
             // With no file or thread to spare, a guest gets no welcome and tries again.
-            if stream.and_then(|stream| thread.spawn(move || session::serve(&house, &stream))).is_err() {
+            if stream
+                .and_then(|stream| thread.spawn(move || session::serve(&house, &stream, Origin::Local)))
+                .is_err()
+            {
                 thread::sleep(DELAY);
             }
         }

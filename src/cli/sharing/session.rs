@@ -1,6 +1,7 @@
 //! One guest, as the owner serves it.
 
-use std::io::{self, BufReader, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -16,17 +17,24 @@ use settee::{Commit, Series, Store};
 
 use super::frame::{self, BLOCK_BYTES, Kind, Request, VERSION};
 use super::host::{House, Visit};
-use crate::cli::context::StoreSource;
+use crate::cli::context::{Draft, RemoteFiles, StoreSource};
 use crate::cli::{self, Arguments, Context, Interrupt, Messages, Output};
 
 /// A guest that has been welcomed keeps the owner, so it must say what it wants within this time.
 const PATIENCE: Duration = Duration::from_secs(5);
 const WAITING_BLOCKS: usize = 4;
 
-pub fn serve(house: &Arc<House>, stream: &UnixStream) {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The guest is a process of the owner's own user, on this machine.
+    Local,
+    Remote,
+}
+
+pub fn serve(house: &Arc<House>, stream: &UnixStream, origin: Origin) {
     let _hang_up = HangUp(stream);
     // A guest that has gone cannot be told, and it is no business of the owner's user.
-    let _ = converse(house, stream);
+    let _ = converse(house, stream, origin);
 }
 
 /// Ends the connection for all its clones, even after a panic.
@@ -38,7 +46,7 @@ impl Drop for HangUp<'_> {
     }
 }
 
-fn converse(house: &Arc<House>, mut stream: &UnixStream) -> io::Result<()> {
+fn converse(house: &Arc<House>, mut stream: &UnixStream, origin: Origin) -> io::Result<()> {
     let Some(visit) = house.admit() else { return frame::send(&mut stream, Kind::Leaving, &[]) };
     frame::send(&mut stream, Kind::Welcome, &[VERSION.as_bytes()])?;
     let mut payload = Vec::new();
@@ -46,7 +54,7 @@ fn converse(house: &Arc<House>, mut stream: &UnixStream) -> io::Result<()> {
     let kind = frame::receive(&mut stream, &mut payload)?;
     stream.set_read_timeout(None)?;
     match kind {
-        Kind::Command => run_command(house, stream, serde_json::from_slice(&payload)?, &visit),
+        Kind::Command => run_command(house, stream, serde_json::from_slice(&payload)?, &visit, origin),
         Kind::Series => take_readings(house, stream, &String::from_utf8_lossy(&payload), visit),
         _ => Err(frame::unexpected()),
     }
@@ -89,9 +97,14 @@ fn run_command(
     stream: &UnixStream,
     request: Request,
     visit: &Visit<'_>,
+    origin: Origin,
 ) -> io::Result<()> {
-    visit.is_by(request.process);
+    if origin == Origin::Local {
+        visit.is_by(request.process);
+    }
     let mut arguments = Arguments::from_words(request.words).map_err(io::Error::other)?;
+    // The owner's own variables are not the guest's.
+    arguments.global.server = (origin == Origin::Remote).then(|| request.data.to_string_lossy().into());
     arguments.global.data = request.data.into();
     let link = Arc::new(Link {
         house: house.clone(),
@@ -117,6 +130,7 @@ fn run_command(
         stderr: Messages::new(Box::new(GuestMessages(link.clone())), request.stderr),
         working_dir: request.working_dir.into(),
         guest: Some(request.process),
+        remote: (origin == Origin::Remote).then(|| Box::new(GuestFiles(link.clone())) as _),
         interrupt: link.interrupt.clone(),
     };
     let status = cli::run(arguments, context);
@@ -208,6 +222,42 @@ impl Write for GuestMessages {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+struct GuestFiles(Arc<Link>);
+
+impl RemoteFiles for GuestFiles {
+    fn output(&self) -> Box<dyn Draft> {
+        Box::new(BufWriter::with_capacity(BLOCK_BYTES, Self(self.0.clone())))
+    }
+
+    fn send_folder(&self, dir: &Path) -> io::Result<()> {
+        let mut output = self.output();
+        for entry in fs::read_dir(dir)? {
+            let entry = entry?;
+            self.0.send(Kind::FileName, entry.file_name().as_encoded_bytes())?;
+            io::copy(&mut File::open(entry.path())?, &mut output)?;
+            output.flush()?;
+        }
+        output.commit()
+    }
+}
+
+impl Write for GuestFiles {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.send_block(Kind::FileBytes, bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Draft for BufWriter<GuestFiles> {
+    fn commit(mut self: Box<Self>) -> io::Result<()> {
+        self.flush()?;
+        self.get_ref().0.send(Kind::FileEnd, &[])
     }
 }
 

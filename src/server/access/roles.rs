@@ -52,6 +52,33 @@ pub enum Permission {
 }
 
 impl Permission {
+    /// Every permission.
+    pub const ALL: &[Self] = &[
+        Self::See,
+        Self::Read,
+        Self::Write,
+        Self::ReadSystemXattrs,
+        Self::WriteSystemXattrs,
+        Self::Select,
+        Self::Insert,
+        Self::Update,
+        Self::Delete,
+        Self::ListIndexes,
+        Self::ManageIndexes,
+        Self::ReadSystemCatalog,
+        Self::ExecuteFunctions,
+        Self::ManageFunctions,
+        Self::ExecuteGlobalFunctions,
+        Self::ManageGlobalFunctions,
+        Self::ManageScopes,
+        Self::ManageBucket,
+        Self::ManageCluster,
+        Self::ReadUsers,
+        Self::ManageUsers,
+        Self::ReadMetrics,
+        Self::Administer,
+    ];
+
     pub(super) const fn bit(self) -> u32 {
         1 << self as u32
     }

@@ -59,6 +59,10 @@ impl Health {
 }
 
 impl Engine {
+    pub fn takes_writes(&self) -> bool {
+        !self.health.is_in_doubt() && self.health.check_not_released().is_ok()
+    }
+
     /// If anything is in doubt, makes every change so far durable in new files. A failure changes nothing.
     pub(super) fn resume(&self, state: &mut Writing) -> Result<()> {
         // Cleared first, so that a failure on another thread meanwhile is not forgotten.

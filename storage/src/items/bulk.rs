@@ -24,8 +24,17 @@ impl Collection {
 
     /// [`Self::expire`] for some of the items.
     pub fn expire_with(&self, expiry: impl Into<Expiry>, options: ExpireOptions<'_>) -> Result<Mutation> {
+        self.add_rule(expiry.into(), options, false)
+    }
+
+    /// Removes every item, and the xattrs of every tombstone, in one write like that of [`Self::expire`].
+    /// The collection keeps its id and its settings.
+    pub fn clear(&self) -> Result<Mutation> {
+        self.add_rule(Expiry::At(1), ExpireOptions::default(), true)
+    }
+
+    fn add_rule(&self, expiry: Expiry, options: ExpireOptions<'_>, erases: bool) -> Result<Mutation> {
         let (ExpireOptions { prefix, only_unset }, collection) = (options, self.id());
-        let expiry = expiry.into();
         self.store().refresh(|id| id == collection)?;
         let make = |writer: &Writer| {
             if !prefix.is_empty() {
@@ -33,7 +42,16 @@ impl Collection {
             }
             let expiry = expiry.resolve(writer.catalog(), collection, writer.now())?;
             let ((cas, seq), second) = (writer.next_stamp(), unix_seconds(writer.now()));
-            Ok(Rule { collection, prefix: prefix.into(), only_unset, expiry, second, seq, cas: cas.0 })
+            Ok(Rule {
+                collection,
+                prefix: prefix.into(),
+                only_unset,
+                expiry,
+                second,
+                seq,
+                cas: cas.0,
+                erases,
+            })
         };
         self.store().engine().add_rule(make).map(Mutation::new)
     }

@@ -55,3 +55,30 @@ fn a_compaction_under_way_never_erases_what_it_saved() {
     });
     assert_eq!(items.scan(KeyRange::all()).unwrap().map(Result::unwrap).count(), 40);
 }
+
+#[test]
+fn clearing_leaves_no_item_and_no_xattr() {
+    for (seal_first, compact_after) in [(false, false), (true, false), (false, true), (true, true)] {
+        let items = Fixture::with("{}");
+        items.add_xattrs();
+        items.upsert("gone", "{}").unwrap();
+        items.mutate_in("gone", &[MutateSpec::upsert("_sync", "1").xattr()]).unwrap();
+        items.remove("gone").unwrap();
+        if seal_first {
+            items.store.flush().unwrap();
+        }
+        items.clear().unwrap();
+        items.upsert("later", "1").unwrap();
+        if compact_after {
+            items.store.compact().unwrap();
+        }
+        assert_eq!(items.keys(KeyRange::all()).unwrap().count(), 1);
+        for key in ["k", "gone"] {
+            assert!(items.get_meta(key).ok().is_none_or(|meta| meta.xattrs().is_empty()));
+            items.insert(key, "{}").unwrap();
+            assert!(items.get(key).unwrap().meta.xattrs().is_empty());
+        }
+        items.store.compact().unwrap();
+        assert!(items.store.check().unwrap().damage.is_empty());
+    }
+}

@@ -1,0 +1,140 @@
+//! One client's connection, and the bounds on what it may send.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::service::{Service as _, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::runtime::{Builder, Runtime};
+use tokio_rustls::TlsAcceptor;
+
+use super::call::Visit;
+use super::{Refusal, Result, guard, router};
+use crate::server::{Connection, Service, Shared};
+
+const MAX_HEAD_BYTES: usize = 32 << 10;
+/// The largest body from a client that has not logged in, of a management request, and of a query.
+const MAX_STRANGER_BODY_BYTES: usize = 16 << 10;
+const MAX_FORM_BYTES: usize = 1 << 20;
+const MAX_QUERY_BYTES: usize = 64 << 20;
+/// The time for a request's head, including the wait for it, and then again for its body.
+const TIME_TO_SEND: Duration = Duration::from_secs(30);
+/// How long a client may take none of its reply.
+#[cfg(target_os = "linux")]
+const TIME_TO_RECEIVE: Duration = Duration::from_secs(60);
+
+/// What a connection's thread does once it has switched to another protocol.
+pub type Sequel = Box<dyn FnOnce(&Runtime) -> io::Result<()> + Send>;
+
+/// Its one thread only waits for sockets and timers. It starts with the first connection.
+pub fn runtime() -> io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _starting = STARTING.lock();
+    if let Some(runtime) = RUNTIME.get() {
+        return Ok(runtime);
+    }
+    let runtime =
+        Builder::new_multi_thread().worker_threads(1).thread_name("settee-io").enable_all().build()?;
+    Ok(RUNTIME.get_or_init(|| runtime))
+}
+
+/// Answers a connection's requests, on this thread, until either side ends it.
+pub fn converse(shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
+    let (runtime, stream) = (runtime()?, connection.stream().try_clone()?);
+    stream.set_nonblocking(true)?;
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(TIME_TO_RECEIVE))?;
+    let client = Client { shared, connection, sequel: Arc::default() };
+    runtime.block_on(async {
+        let stream = tokio::net::TcpStream::from_std(stream)?;
+        match shared.tls.as_ref().filter(|_| connection.endpoint.tls) {
+            Some(tls) => client.serve(TlsAcceptor::from(tls.config.clone()).accept(stream).await?).await,
+            None => client.serve(stream).await,
+        }
+    })?;
+    let Some(sequel) = client.sequel.lock().take() else { return Ok(()) };
+    // A command's output may wait in a pager.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(connection.stream()).set_tcp_user_timeout(None)?;
+    sequel(runtime)
+}
+
+struct Client<'a> {
+    shared: &'a Arc<Shared>,
+    connection: &'a Connection,
+    sequel: Arc<Mutex<Option<Sequel>>>,
+}
+
+impl Client<'_> {
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<()> {
+        let answer = |request| async {
+            let mut response = self.answer(request).await.unwrap_or_else(closing);
+            response
+                .headers_mut()
+                .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+            self.shared.responses.count(response.status());
+            Ok::<_, Infallible>(response)
+        };
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(TIME_TO_SEND)
+            .max_buf_size(MAX_HEAD_BYTES)
+            // A client may end its half once it has asked, and so does a server that is stopping.
+            .half_close(true)
+            .title_case_headers(true)
+            .serve_connection(TokioIo::new(stream), service_fn(answer))
+            .with_upgrades()
+            .await
+            .map_err(io::Error::other)
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response> {
+        let Self { shared, connection, .. } = *self;
+        let (mut head, body) = request.into_parts();
+        let endpoint = connection.endpoint;
+        let host = guard::admit(shared, endpoint, &head)?;
+        let login = guard::log_in(shared, &head);
+        let limit = match (&login, endpoint.service) {
+            (None, _) => MAX_STRANGER_BODY_BYTES,
+            (Some(_), Service::Query | Service::Analytics) => MAX_QUERY_BYTES,
+            (Some(_), _) => MAX_FORM_BYTES,
+        };
+        let is_known = login.as_ref().inspect(|_| connection.trust()).is_some();
+        let body = receive(Body::new(body), limit).await?;
+        let sequel = self.sequel.clone();
+        head.extensions.insert(Visit { shared: shared.clone(), endpoint, host, login, sequel });
+        let routes = TowerToHyperService::new(router(endpoint.service).clone());
+        let Ok(response) = routes.call(Request::from_parts(head, body)).await;
+        // A stranger's connection is soon ended anyway, and had better not be in use then.
+        Ok(if is_known { response } else { closing(response) })
+    }
+}
+
+fn closing(response: impl IntoResponse) -> Response {
+    ([(header::CONNECTION, "close")], response).into_response()
+}
+
+async fn receive(body: Body, limit: usize) -> Result<Body> {
+    let too_large = || {
+        let message = format!("The request's body is not whole, or is over the limit of {limit} bytes");
+        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "The request's body came too slowly");
+    let bytes =
+        tokio::time::timeout(TIME_TO_SEND, axum::body::to_bytes(body, limit)).await.map_err(too_slow)?;
+    bytes.map(Body::from).map_err(|_| too_large())
+}
