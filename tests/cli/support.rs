@@ -39,6 +39,9 @@ impl Scratch {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_settee"));
         command.args(line.split_whitespace()).current_dir(self.0.path()).env_remove("SETTEE_DATA");
+        for variable in ["SETTEE_SERVER", "SETTEE_PASSWORD_FILE", "CB_USERNAME", "CB_PASSWORD"] {
+            command.env_remove(variable);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
