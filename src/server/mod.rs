@@ -16,6 +16,7 @@ mod bucket;
 mod config;
 mod connections;
 mod http;
+mod kv;
 mod listeners;
 mod tls;
 pub mod topology;
@@ -80,6 +81,7 @@ pub(crate) struct Shared {
     /// Held by a management request from its checks to its last change.
     pub managing: Mutex<()>,
     pub responses: http::Responses,
+    scans: kv::Scans,
 }
 
 impl Shared {
@@ -117,17 +119,30 @@ impl Bound {
         }
         let topology = Topology::new(listeners.ports()?, config.advertise.clone());
         let tls = config.tls.as_ref().map(|source| Tls::new(source, store.dir(), &config)).transpose()?;
-        let (connections, managing, responses) = Default::default();
-        let shared =
-            Arc::new(Shared { store, config, access, topology, connections, tls, managing, responses });
+        let (connections, managing, responses, scans) = Default::default();
+        let shared = Arc::new(Shared {
+            store,
+            config,
+            access,
+            topology,
+            connections,
+            tls,
+            managing,
+            responses,
+            scans,
+        });
         Ok(Server { acceptor: listeners.accept(shared.clone(), converse)?, shared })
     }
 }
 
 /// Speaks a connection's protocol, on its own thread, until either side ends it.
 fn converse(shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
-    match connection.endpoint.service {
-        Service::Kv => Err(io::ErrorKind::Unsupported.into()),
+    match (connection.endpoint.service, shared.tls.as_ref().filter(|_| connection.endpoint.tls)) {
+        (Service::Kv, None) => kv::converse(shared, connection, connection.stream()),
+        (Service::Kv, Some(tls)) => {
+            let session = rustls::ServerConnection::new(tls.config.clone()).map_err(io::Error::other)?;
+            kv::converse(shared, connection, rustls::StreamOwned::new(session, connection.stream()))
+        }
         _ => http::converse(shared, connection),
     }
 }

@@ -184,6 +184,11 @@ impl Catalog {
         })
     }
 
+    /// The UUID of the bucket that a collection is in.
+    pub(crate) fn bucket_uuid(&self, id: CollectionId) -> Result<u64> {
+        Ok(self.buckets.get(&self.collection(id)?.name.bucket).ok_or(Error::CollectionDropped)?.uuid)
+    }
+
     /// How a collection's keys are grouped, or `None` if it has been dropped.
     #[inline]
     pub(crate) fn partitioning(&self, id: CollectionId) -> Option<Partitioning> {

@@ -191,6 +191,9 @@ pub enum Error {
     /// A spec for the body asks for macros (0xce).
     #[error("macros are expanded only in xattrs")]
     MacroOutsideXattr,
+    /// A binary value is outside an xattr, or is also to be a macro (0xce).
+    #[error("a binary value must be in an xattr, and cannot be a macro")]
+    MisplacedBinary,
     /// A value that should be a macro is not one (0xd0).
     #[error("{0} is not a macro")]
     UnknownMacro(String),

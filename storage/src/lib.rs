@@ -66,8 +66,8 @@ pub use error::{Error, Result};
 pub use feed::{Change, Changes, Cursor, Follower};
 pub use item::{Cas, Datatype, Item, Meta, Removal};
 pub use items::{
-    Batch, Counter, CounterOptions, ExpireOptions, Expiry, LookupOptions, MutateOptions, MutateResult,
-    Mutation, StoreSemantics, WriteOptions,
+    Batch, Counter, CounterOptions, Delta, End, ExpireOptions, Expiry, LookupOptions, MutateOptions,
+    MutateResult, Mutation, Reads, StoreSemantics, WriteOptions, Writes,
 };
 pub use json::is_json;
 pub use key_range::KeyRange;

@@ -23,6 +23,9 @@ pub enum Durability {
 pub enum Commit {
     /// Before the call returns, as far as the store's [`Durability`] goes.
     Durable,
+    /// As [`Self::Durable`] once [`Store::settle`](crate::Store::settle) has returned, so that one thread's
+    /// transactions can share a sync.
+    Unsettled,
     /// By the next durable write, sync, flush or close. If the store is flushed first they never pass
     /// through the log, which suits an import. A crash loses the latest such transactions, each whole.
     Deferred,

@@ -82,6 +82,11 @@ impl Store {
         Ok(self.handle(self.catalog().find(&name.parse()?)?.id))
     }
 
+    /// A collection of this store's catalog. If that has since been dropped, each use of the handle says so.
+    pub fn collection_of(&self, info: &crate::CollectionInfo) -> Collection {
+        self.handle(info.id)
+    }
+
     /// The collection named `bucket.scope.collection`, creating whichever of the three are missing.
     pub fn ensure_collection(&self, name: &str) -> Result<Collection> {
         self.ensure_collection_with(name, CollectionSettings::default())
@@ -143,6 +148,16 @@ impl Store {
     /// Makes every write so far survive a power cut, unless the durability is [`Durability::Never`].
     pub fn sync(&self) -> Result<()> {
         self.engine().sync()
+    }
+
+    /// Returns once the writes made with [`Commit::Unsettled`] last as others do.
+    pub fn settle(&self) -> Result<()> {
+        self.engine().settle()
+    }
+
+    /// The sequence number of the last change.
+    pub fn seq(&self) -> u64 {
+        self.engine().visible_seq()
     }
 
     /// Seals every write so far into segments, which also makes it durable.

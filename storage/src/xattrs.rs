@@ -96,7 +96,7 @@ impl Xattrs {
     }
 }
 
-fn is_system(name: &str) -> bool {
+pub(crate) fn is_system(name: &str) -> bool {
     name.starts_with('_')
 }
 

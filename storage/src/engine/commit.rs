@@ -75,7 +75,8 @@ impl Engine {
         f: impl FnOnce(&mut Writer) -> Result<T>,
         committed: impl FnOnce(&T),
     ) -> Result<T> {
-        let logged = commit == Commit::Durable && self.durability != Durability::Never;
+        let logged =
+            matches!(commit, Commit::Durable | Commit::Unsettled) && self.durability != Durability::Never;
         let mut state = self.lock_writing()?;
         let seal_here = (state.full || self.health.is_in_doubt()) && self.make_way(&mut state, commit)?;
         let layers = self.layers();
@@ -109,7 +110,7 @@ impl Engine {
         drop(state);
 
         match self.durability {
-            Durability::Always if logged => self.sync_to(seq)?,
+            Durability::Always if commit == Commit::Durable => self.sync_to(seq)?,
             Durability::Interval(interval) if logged => self.sync_after(interval),
             _ => {}
         }
@@ -142,6 +143,11 @@ impl Engine {
         let owed = self.writing.lock().owed_seq;
         let sealed = self.manifest.lock().sealed_seq;
         owed <= sealed || self.durability != Durability::Never && owed <= self.group_sync.state.lock().seq
+    }
+
+    /// Waits for the sync that [`Commit::Unsettled`] left out, if it left one out.
+    pub fn settle(&self) -> Result<()> {
+        if self.durability == Durability::Always { self.sync_logged() } else { Ok(()) }
     }
 
     /// Makes every change so far survive a power cut.

@@ -236,6 +236,12 @@ impl<'a> Writer<'a> {
         self.write_tip(target, size, Payload::Append(&[row]))
     }
 
+    /// How much it has added to the log.
+    #[inline]
+    pub fn bytes_written(&self) -> usize {
+        self.table.ops().len() + MAX_BATCH_BYTES - self.ops_limit
+    }
+
     pub fn suggest_seal(&mut self) {
         self.state.seal_suggested = true;
     }

@@ -87,10 +87,7 @@ impl Collection {
 
     /// Gives an item a new expiry, and returns it.
     pub fn get_and_touch(&self, key: impl AsRef<[u8]>, expiry: impl Into<Expiry>) -> Result<Item> {
-        self.change(key.as_ref(), |slot, writer| {
-            slot.touch(writer, expiry.into())?;
-            slot.item(writer)
-        })
+        self.change(key.as_ref(), |slot, writer| slot.get_and_touch(writer, expiry.into()))
     }
 
     /// Returns an item and locks it, until `time` passes or a write or unlock brings the returned CAS.

@@ -44,8 +44,9 @@ impl Slot<'_> {
         }
 
         let read = || self.item(writer);
-        let document =
+        let mut document =
             existing.map_or_else(Document::blank, |meta| Document::stored(as_of(meta.clone(), now), &read));
+        document.bucket_uuid = writer.catalog().bucket_uuid(self.id)?;
         let removal = match existing {
             Some(_) => document.meta.removal().filter(|_| !options.revive),
             None => options.create_as_deleted.then_some(Removal::Delete),

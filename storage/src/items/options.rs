@@ -31,6 +31,8 @@ pub struct CounterOptions {
 pub struct LookupOptions {
     /// Reads a tombstone too.
     pub access_deleted: bool,
+    /// Leaves the names of system xattrs out of `$XTOC`.
+    pub hide_system_xattrs: bool,
 }
 
 /// What a write expects of the key.

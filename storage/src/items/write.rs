@@ -8,7 +8,7 @@ use super::{CounterOptions, StoreSemantics, WriteOptions};
 use crate::engine::Writer;
 use crate::item::{Content, Splice, Traits};
 use crate::limits::check_size;
-use crate::{Cas, Error, Expiry, Item, Removal, Result};
+use crate::{Cas, Error, Expiry, Item, Meta, Removal, Result};
 
 /// The version that a write made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,14 +38,19 @@ pub struct Counter {
 
 /// The end of a value that bytes are added to.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum End {
+pub enum End {
+    /// Before its first byte.
     Front,
+    /// After its last.
     Back,
 }
 
+/// A change to a counter.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Delta {
+pub enum Delta {
+    /// An increment, which wraps around.
     Up(u64),
+    /// A decrement, which stops at 0.
     Down(u64),
 }
 
@@ -94,6 +99,15 @@ impl Slot<'_> {
         let meta = self.writable(writer, None)?;
         let expiry = self.expiry(writer, expiry, None)?;
         writer.patch(self.id, self.key, &meta, expiry, &meta.traits, &[]).map(Mutation::new)
+    }
+
+    /// It reads first, so that a value that cannot be read is not touched.
+    pub(super) fn get_and_touch(self, writer: &mut Writer, expiry: Expiry) -> Result<Item> {
+        self.writable(writer, None)?;
+        let mut item = self.item(writer)?;
+        self.touch(writer, expiry)?;
+        item.meta = Meta { traits: item.meta.traits, ..self.newest(writer)?.ok_or(Error::NotFound)? };
+        Ok(item)
     }
 
     pub(super) fn concatenate(

@@ -10,7 +10,7 @@ use crate::clock::unix_seconds;
 use crate::item::{Content, Traits};
 use crate::{Cas, Datatype, Item, Meta, Result, Xattrs};
 
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "CAS",
     "datatype",
     "deleted",
@@ -21,11 +21,14 @@ const FIELDS: [&str; 10] = [
     "seqno",
     "value_bytes",
     "value_crc32c",
+    "vbucket_uuid",
 ];
 
 /// One version of an item, whose value is read only if a spec needs it.
 pub(crate) struct Document<'a> {
     pub meta: Meta,
+    pub bucket_uuid: u64,
+    pub hides_system_xattrs: bool,
     /// Reads the value; none if there is no stored value.
     read: Option<&'a dyn Fn() -> Result<Item>>,
     body: OnceCell<(Bytes, Datatype)>,
@@ -34,7 +37,7 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     /// A stored version. A tombstone is never read.
     pub fn stored(meta: Meta, read: &'a dyn Fn() -> Result<Item>) -> Self {
-        Self { read: meta.removal().is_none().then_some(read), meta, body: OnceCell::new() }
+        Self::new(meta.removal().is_none().then_some(read), meta)
     }
 
     /// What stands for an item that is about to be created.
@@ -42,7 +45,11 @@ impl<'a> Document<'a> {
         let traits =
             Traits { content: Content::Binary, flags: 0, xattrs: Xattrs::default(), array_end: None };
         let meta = Meta { cas: Cas(0), rev: 0, seq: 0, size: 0, expiry: 0, traits: Arc::new(traits) };
-        Self { meta, read: None, body: OnceCell::new() }
+        Self::new(None, meta)
+    }
+
+    fn new(read: Option<&'a dyn Fn() -> Result<Item>>, meta: Meta) -> Self {
+        Self { meta, bucket_uuid: 0, hides_system_xattrs: false, read, body: OnceCell::new() }
     }
 
     pub(super) fn body(&self) -> Result<&(Bytes, Datatype)> {
@@ -76,6 +83,7 @@ impl<'a> Document<'a> {
             "seqno" => hex64(meta.seq),
             "value_bytes" => meta.size.into(),
             "value_crc32c" => hex32(crc32c::crc32c(&self.body()?.0)),
+            "vbucket_uuid" => hex64(self.bucket_uuid),
             _ => Value::Null,
         })
     }

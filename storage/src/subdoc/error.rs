@@ -45,4 +45,7 @@ pub enum PathError {
     /// A `${$document.…}` macro names a field that does not exist (0xd5).
     #[error("the macro names no field of $document")]
     UnknownVirtualMacro,
+    /// A spec asks for a binary value, and another kind is there (0xd8).
+    #[error("the value there was not stored as binary")]
+    NotBinary,
 }

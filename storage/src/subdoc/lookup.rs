@@ -7,10 +7,10 @@ use super::locate::find;
 use super::path::Component;
 use super::spec::Lookup;
 use super::step::{PathUse, Step};
-use super::{Document, LookupSpec, PathError, elements, members};
+use super::{Document, LookupSpec, PathError, binary, elements, members};
 use crate::clock::unix_seconds;
 use crate::limits::MAX_DEPTH;
-use crate::{Cas, Datatype, Result, xattrs};
+use crate::{Cas, Datatype, Error, Result, xattrs};
 
 /// What a [`lookup_in`](crate::Collection::lookup_in) found, all in one version of the item.
 #[derive(Clone, Debug)]
@@ -31,6 +31,9 @@ pub(crate) struct Lookups<'a> {
 
 impl<'a> Lookups<'a> {
     pub fn new(specs: &'a [LookupSpec]) -> Result<Self> {
+        if specs.iter().any(|spec| spec.binary && !spec.xattr) {
+            return Err(Error::MisplacedBinary);
+        }
         let paths = specs.iter().map(|spec| {
             let path_use = match spec.op {
                 Lookup::Get | Lookup::Exists => PathUse::Required,
@@ -50,7 +53,10 @@ impl<'a> Lookups<'a> {
                     Some(name) => xattr_text(document, name, path, now)?,
                     None => body_text(document, spec.op)?,
                 }
-                .and_then(|text| answer(spec.op, text, path)),
+                .and_then(|text| answer(spec.op, text, path))
+                .and_then(|value| {
+                    if spec.binary && spec.op == Lookup::Get { binary::decode(&value) } else { Ok(value) }
+                }),
                 Err(cause) => Err(cause),
             });
         }
@@ -77,7 +83,10 @@ fn xattr_text(
     let value = match (name, path.first()) {
         ("$document", Some(Component::Key(field))) => document.describe(Some(field))?,
         ("$document", _) => document.describe(None)?,
-        ("$XTOC", _) => stored.iter().map(|(name, _)| name).collect(),
+        ("$XTOC", _) => {
+            let is_shown = |name: &&str| !(document.hides_system_xattrs && xattrs::is_system(name));
+            stored.iter().map(|(name, _)| name).filter(is_shown).collect()
+        }
         ("$vbucket", _) => json!({"HLC": {"now": unix_seconds(now).to_string(), "mode": "real"}}),
         _ if xattrs::is_virtual(name) => return Ok(Err(PathError::UnknownVirtualXattr)),
         _ => return Ok(stored.get(name).map(Bytes::copy_from_slice).ok_or(PathError::NotFound)),

@@ -4,6 +4,7 @@
 //! and `locate` joins the two. `edit` turns one change into one splice, and `body` gathers the
 //! splices of a call. `lookup` and `mutate` run a whole call, after `step` has checked its specs.
 
+mod binary;
 mod body;
 mod document;
 mod edit;

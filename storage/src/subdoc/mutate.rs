@@ -10,7 +10,7 @@ use super::macros::{Macro, Upcoming};
 use super::path::Component;
 use super::spec::{Change, Edit};
 use super::step::{PathUse, Step, XATTR_KEY};
-use super::{BodyChange, Document, MutateSpec, PathError, members};
+use super::{BodyChange, Document, MutateSpec, PathError, binary, members};
 use crate::item::Traits;
 use crate::limits::{MAX_DEPTH, check_size};
 use crate::{Cas, Error, Result, Xattrs, xattrs};
@@ -48,6 +48,9 @@ impl<'a> Mutations<'a> {
         for (spec, step) in specs.iter().zip(&call.steps) {
             if let Some(name) = step.xattr.filter(|name| xattrs::is_virtual(name)) {
                 return Err(Error::ReadOnlyXattr(name.to_owned()));
+            }
+            if spec.binary && (!spec.xattr || spec.expand_macros) {
+                return Err(Error::MisplacedBinary);
             }
             if spec.expand_macros {
                 if !spec.xattr {
@@ -130,10 +133,11 @@ impl<'a> Mutations<'a> {
         for (spec, step) in self.specs.iter().zip(&self.steps) {
             let Some(name) = step.xattr else { break };
             let Change::Edit(edit) = spec.op else {
-                body = Some(read_xattr(&xattrs, name, step).map_err(step.blame())?);
+                body = Some(read_xattr(&xattrs, name, step, spec.binary).map_err(step.blame())?);
                 continue;
             };
-            let expansion = self.expansion(step, document, upcoming)?;
+            let encoded = spec.binary.then(|| binary::encode(&spec.value));
+            let expansion = self.expansion(step, document, upcoming)?.or(encoded);
             let value = expansion.as_ref().map_or(spec.value.as_slice(), |text| text.as_bytes());
             counters[step.index] =
                 edit_xattr(&mut xattrs, name, step, edit, value, self.create_parents || spec.create_parents)
@@ -154,10 +158,11 @@ impl<'a> Mutations<'a> {
     }
 }
 
-fn read_xattr(xattrs: &Xattrs, name: &str, step: &Step) -> Result<Bytes, PathError> {
+fn read_xattr(xattrs: &Xattrs, name: &str, step: &Step, is_binary: bool) -> Result<Bytes, PathError> {
     let path = step.inner_path()?;
     let value = xattrs.get(name).ok_or(PathError::NotFound)?;
-    Ok(Bytes::copy_from_slice(&value[find(value, path, MAX_DEPTH)?]))
+    let value = &value[find(value, path, MAX_DEPTH)?];
+    if is_binary { binary::decode(value) } else { Ok(Bytes::copy_from_slice(value)) }
 }
 
 /// Edits the xattr as the only member of an object, so that creating and removing it are ordinary edits.

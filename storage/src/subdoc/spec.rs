@@ -14,6 +14,7 @@ pub struct LookupSpec {
     pub(super) op: Lookup,
     pub(super) path: String,
     pub(super) xattr: bool,
+    pub(super) binary: bool,
 }
 
 impl LookupSpec {
@@ -43,8 +44,14 @@ impl LookupSpec {
         Self { xattr: true, ..self }
     }
 
+    /// Gives back the bytes that [`MutateSpec::binary`] stored. Needs [`Self::xattr`].
+    #[must_use]
+    pub fn binary(self) -> Self {
+        Self { binary: true, ..self }
+    }
+
     fn new(op: Lookup, path: impl Into<String>) -> Self {
-        Self { op, path: path.into(), xattr: false }
+        Self { op, path: path.into(), xattr: false, binary: false }
     }
 }
 
@@ -86,6 +93,7 @@ pub struct MutateSpec {
     pub(super) xattr: bool,
     pub(super) create_parents: bool,
     pub(super) expand_macros: bool,
+    pub(super) binary: bool,
 }
 
 impl MutateSpec {
@@ -167,8 +175,15 @@ impl MutateSpec {
         Self { expand_macros: true, ..self }
     }
 
+    /// Takes the value for any bytes, and not for JSON; or replaces the body with such bytes. Needs
+    /// [`Self::xattr`].
+    #[must_use]
+    pub fn binary(self) -> Self {
+        Self { binary: true, ..self }
+    }
+
     fn new(op: Change, path: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
         let (path, value) = (path.into(), value.as_ref().to_vec());
-        Self { op, path, value, xattr: false, create_parents: false, expand_macros: false }
+        Self { op, path, value, xattr: false, create_parents: false, expand_macros: false, binary: false }
     }
 }

@@ -76,7 +76,9 @@ impl Fixture {
 
     /// One lookup on `k`, alive or not.
     pub fn look(&self, spec: LookupSpec) -> Result<String, PathError> {
-        let mut found = self.lookup_in_with("k", &[spec], LookupOptions { access_deleted: true }).unwrap();
+        let mut found = self
+            .lookup_in_with("k", &[spec], LookupOptions { access_deleted: true, ..Default::default() })
+            .unwrap();
         found.values.remove(0).map(|value| String::from_utf8(value.into()).unwrap())
     }
 
