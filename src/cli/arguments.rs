@@ -14,11 +14,13 @@ use super::check::Check;
 use super::collections::Collections;
 use super::expire::Expire;
 use super::export::Export;
+use super::generate::Generate;
 use super::import::Import;
 use super::ingest::Ingest;
 use super::items::{Delete, Get, Put, Touch};
 use super::keys::Keys;
 use super::lookup::Lookup;
+use super::migrate::Migrate;
 use super::mutate::Mutate;
 use super::read::Read;
 use super::values::{self, Scope};
@@ -161,6 +163,10 @@ pub enum Command {
     Check(Check),
     /// Copy the store, as it is at one moment, into another folder
     Backup(Backup),
+    /// Print a synthetic fleet's readings as JSON Lines, CSV or one document for each unit
+    Generate(Generate),
+    /// Move the readings in each device's document into hourly buckets
+    Migrate(Migrate),
 }
 
 impl Command {

@@ -38,21 +38,27 @@ pub struct Ingest {
     /// One device for all rows
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     device_id: Option<String>,
-    /// The time field, or a date field and a time field [default: found]
-    #[arg(long, value_name = "FIELD[,FIELD]")]
-    time: Option<String>,
-    /// A strftime pattern; a date order (dmy, mdy, ymd); or a number's unit (s, ms, us, ns, excel)
-    #[arg(long, value_name = "F")]
-    time_format: Option<String>,
-    /// The zone of times without an offset, such as Europe/Berlin or -05:00 [default: the header's, or UTC]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    tz: Option<String>,
+    #[command(flatten)]
+    times: TimeFlags,
     /// A value that means "not measured" and is left out; may be repeated
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     missing: Vec<String>,
     /// The decimal mark of a table's numbers [default: found]
     #[arg(long, value_name = "MARK")]
     decimal: Option<Mark>,
+}
+
+#[derive(Args, Clone)]
+pub struct TimeFlags {
+    /// The time field, or a date field and a time field [default: found]
+    #[arg(long, value_name = "FIELD[,FIELD]")]
+    pub time: Option<String>,
+    /// A strftime pattern; a date order (dmy, mdy, ymd); or a number's unit (s, ms, us, ns, excel)
+    #[arg(long, value_name = "F")]
+    pub time_format: Option<String>,
+    /// The zone of times without an offset, such as Europe/Berlin or -05:00 [default: the header's, or UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    pub tz: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -130,9 +136,9 @@ impl Ingest {
     fn options(self) -> IngestOptions {
         IngestOptions {
             device: self.device.map(Device::Field).or(self.device_id.map(Device::Id)),
-            time: self.time,
-            time_format: self.time_format,
-            zone: self.tz,
+            time: self.times.time,
+            time_format: self.times.time_format,
+            zone: self.times.tz,
             missing: self.missing,
             decimal: self.decimal.map(|mark| match mark {
                 Mark::Point => DecimalMark::Point,

@@ -18,12 +18,14 @@ mod export;
 mod failure;
 mod fleet;
 mod folder;
+mod generate;
 mod import;
 mod ingest;
 mod interrupt;
 mod items;
 mod keys;
 mod lookup;
+mod migrate;
 mod mutate;
 mod progress;
 mod read;
@@ -111,6 +113,8 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         Command::Backup(command) => command.run(&global, context),
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(&global, context),
+        Command::Generate(command) => command.run(&global, context),
+        Command::Migrate(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),
     }

@@ -11,6 +11,7 @@ use super::Messages;
 /// Work that is quicker than this shows no bar.
 pub const DELAY: Duration = Duration::from_millis(300);
 const DRAWS_A_SECOND: u8 = 10;
+const BYTES_OF_TOTAL: &str = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
 
 /// A count of work done, which is cleared from the terminal when it is dropped.
 pub struct Progress {
@@ -19,6 +20,7 @@ pub struct Progress {
     bar: OnceLock<ProgressBar>,
     /// What is shown when there is no total.
     open_ended: &'static str,
+    with_total: &'static str,
 }
 
 impl Progress {
@@ -26,22 +28,30 @@ impl Progress {
         Self::new(stderr, "{spinner} {decimal_bytes} read in {elapsed}")
     }
 
+    pub fn written(stderr: &Messages) -> Self {
+        Self::new(stderr, "{spinner} {decimal_bytes} written in {elapsed}")
+    }
+
     pub fn documents(stderr: &Messages) -> Self {
-        Self::new(stderr, "{spinner} {human_pos} documents in {elapsed}")
+        let with_total = "{wide_bar} {human_pos} of {human_len} documents, {eta} left";
+        Self { with_total, ..Self::new(stderr, "{spinner} {human_pos} documents in {elapsed}") }
     }
 
     fn new(stderr: &Messages, open_ended: &'static str) -> Self {
-        Self { stderr: stderr.clone(), started: Instant::now(), bar: OnceLock::new(), open_ended }
+        Self {
+            stderr: stderr.clone(),
+            started: Instant::now(),
+            bar: OnceLock::new(),
+            open_ended,
+            with_total: BYTES_OF_TOTAL,
+        }
     }
 
     pub fn show(&self, done: u64, total: Option<u64>) {
         if self.started.elapsed() < DELAY {
             return;
         }
-        let template = match total {
-            Some(_) => "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
-            None => self.open_ended,
-        };
+        let template = if total.is_some() { self.with_total } else { self.open_ended };
         self.bar.get_or_init(|| bar(&self.stderr, total, template)).set_position(done);
     }
 }

@@ -28,6 +28,7 @@ pub(crate) use documents::{DocumentReader, DocumentWriter, Record};
 pub use error::{BadRow, FormatError, OptionError};
 pub(crate) use examine::examine;
 pub use json::with_utc_ts;
+pub(crate) use json::{Objects, on_one_line};
 pub(crate) use options::Settings;
 pub use options::{DecimalMark, Device, IngestOptions};
 pub(crate) use rows::{Rows, push_string};

@@ -2,4 +2,4 @@
 
 mod fleet;
 
-pub use fleet::{Fleet, FleetReading, FleetStyle, FleetUnit};
+pub use fleet::{Fleet, FleetReading, FleetStyle, FleetUnit, Overflow};

@@ -13,6 +13,7 @@ use settee_storage::{
 use settee_storage::subdoc::members;
 
 use super::key::{self, BucketKey, DEVICE_PREFIX, Hour};
+use super::migrate::UnderWay;
 use super::{DEVICES, JSON_FLAGS, READINGS, bucket};
 
 /// The fields that a device's document takes from its newest reading, if that has them.
@@ -58,6 +59,7 @@ fn attach(devices: &Collection, scope: &str) {
             let catch_up = CatchUp {
                 readings: &readings,
                 devices: &devices,
+                migrating: UnderWay::of(&devices),
                 present: present.unwrap_or(Timestamp::MAX),
             };
             let reached = catch_up.run(&follower, cursor.clone())?;
@@ -93,6 +95,7 @@ impl Latest {
 struct CatchUp<'a> {
     readings: &'a Collection,
     devices: &'a Collection,
+    migrating: UnderWay,
     present: Timestamp,
 }
 
@@ -222,7 +225,13 @@ impl CatchUp<'_> {
         reading: &[u8],
     ) -> Result<()> {
         let key = [DEVICE_PREFIX.as_bytes(), device].concat();
+        if transaction.meta(self.devices, &key)?.is_some_and(|meta| self.migrating.covers_size(&meta)) {
+            return Ok(());
+        }
         let stored = transaction.get(self.devices, &key)?.map(|item| item.value);
+        if stored.as_ref().is_some_and(|stored| self.migrating.covers(stored)) {
+            return Ok(());
+        }
         let last_seen = stored.as_ref().and_then(|stored| bucket::time_in(stored, "lastSeen"));
         if last_seen
             .is_some_and(|last_seen| last_seen <= self.present && (time < last_seen || time > self.present))

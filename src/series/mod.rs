@@ -11,6 +11,7 @@ mod device_map;
 mod devices;
 mod key;
 mod known;
+mod migrate;
 mod prepared;
 mod read;
 mod tally;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use settee_storage::{Collection, CollectionSettings, Commit, Partitioning, Store};
 
 pub(crate) use devices::attach_all;
+pub use migrate::{Leftover, MigrateOptions, Migrated, Migration};
 pub use prepared::{BadReading, MAX_DEVICE_BYTES, MAX_NESTING, MAX_READING_BYTES, Prepared};
 pub use read::{Reading, Readings};
 pub use tally::Tally;

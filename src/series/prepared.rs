@@ -159,10 +159,15 @@ fn add_name(names: &mut Vec<u8>, name: &[u8]) -> Range<u32> {
 
 #[inline]
 fn check_sizes(device: &[u8], json: &[u8]) -> Result<(), BadReading> {
-    match (device.len(), json.len()) {
-        (0, _) => Err(BadReading::EmptyDevice),
-        (len, _) if len > MAX_DEVICE_BYTES => Err(BadReading::DeviceTooLong(len)),
-        (_, len) if len > MAX_READING_BYTES => Err(BadReading::TooLarge(len)),
+    check_device(device)?;
+    if json.len() > MAX_READING_BYTES { Err(BadReading::TooLarge(json.len())) } else { Ok(()) }
+}
+
+#[inline]
+pub(super) fn check_device(device: &[u8]) -> Result<(), BadReading> {
+    match device.len() {
+        0 => Err(BadReading::EmptyDevice),
+        len if len > MAX_DEVICE_BYTES => Err(BadReading::DeviceTooLong(len)),
         _ => Ok(()),
     }
 }

@@ -168,6 +168,11 @@ impl Store {
         self.engine().flush()
     }
 
+    /// The sequence number up to which every change is in segments, and so durable.
+    pub fn sealed_seq(&self) -> u64 {
+        self.engine().sealed_seq()
+    }
+
     /// Flushes, and then merges each partition into one segment, dropping expired values and old tombstones.
     /// It trusts the clock, even if that has just leapt far ahead.
     pub fn compact(&self) -> Result<()> {

@@ -117,6 +117,12 @@ impl Transaction<'_, '_> {
         Ok(item.filter(|item| item.meta.is_live(self.writer.now())))
     }
 
+    /// Whether a live item has this key and is locked.
+    pub fn is_locked(&self, collection: &Collection, key: &[u8]) -> Result<bool> {
+        let holder = |meta| self.locks.holder(collection.id(), key, &meta, self.writer.now());
+        Ok(self.locks.are_in_use() && self.meta(collection, key)?.and_then(holder).is_some())
+    }
+
     /// As [`Collection::upsert_with`], for a value that is known to be JSON. If the key, the value's size
     /// or a lock refuses it, nothing has changed and the transaction may go on.
     pub fn upsert(

@@ -1,11 +1,13 @@
 //! JSON Lines, concatenated or pretty-printed objects, and arrays of objects.
 
+mod elements;
 pub(super) mod frame;
 mod members;
 mod stamp;
 
 use memchr::memchr;
 
+pub(crate) use self::elements::{Objects, on_one_line};
 use self::frame::Framing;
 use self::members::{descend, for_each_member, minify, scalar_text};
 pub use self::stamp::with_utc_ts;

@@ -62,10 +62,8 @@ impl Instant<'_> {
     pub fn timestamp(&self) -> Timestamp {
         self.tick.start + SignedDuration::from_millis(self.millis.into())
     }
-}
 
-impl Display for Instant<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    pub fn write_to(&self, out: &mut impl fmt::Write) -> fmt::Result {
         let civil = self.tick.civil;
         let mut text = *b"0000-00-00T00:00:00.000Z";
         let second = civil.second() as u32 + self.millis / 1000;
@@ -83,6 +81,12 @@ impl Display for Instant<'_> {
                 (*digit, value) = (b'0' + (value % 10) as u8, value / 10);
             }
         }
-        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+        out.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl Display for Instant<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.write_to(f)
     }
 }

@@ -1,6 +1,7 @@
 //! A seeded generator of sensor readings, in the order in which a fleet would send them.
 
 mod clock;
+mod files;
 mod numbers;
 mod run;
 mod sensor;
@@ -9,12 +10,12 @@ mod tests;
 mod text;
 mod unit;
 
-use std::io::{self, BufWriter, Write};
 use std::iter;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use files::Overflow;
 use run::Run;
 pub use unit::FleetUnit;
 
@@ -125,7 +126,7 @@ impl Fleet {
 
     /// Exactly the readings of [`Self::readings`], a unit at a time.
     pub fn by_unit(&self) -> impl Iterator<Item = (FleetUnit, impl Iterator<Item = FleetReading> + use<>)> {
-        self.by_unit_in_groups(PREPARED_READINGS)
+        self.by_unit_in_groups(PREPARED_READINGS, u64::MAX)
     }
 
     /// All units draw on one stream of random numbers. So for each group of units the whole fleet is run
@@ -133,33 +134,22 @@ impl Fleet {
     fn by_unit_in_groups(
         &self,
         group_readings: u64,
+        most_a_unit: u64,
     ) -> impl Iterator<Item = (FleetUnit, impl Iterator<Item = FleetReading> + use<>)> {
         let Run { sensors, clock, .. } = Run::new(self);
         let mut sensors = sensors.into_iter().peekable();
+        let count = move |sensor: &sensor::Sensor| sensor.unit.readings.min(most_a_unit);
         let groups = iter::from_fn(move || {
             let mut group = vec![sensors.next()?];
-            let mut readings = group[0].unit.readings;
-            while let Some(next) = sensors.next_if(|next| readings + next.unit.readings <= group_readings) {
-                readings += next.unit.readings;
+            let mut readings = count(&group[0]);
+            while let Some(next) = sensors.next_if(|next| readings + count(next) <= group_readings) {
+                readings += count(&next);
                 group.push(next);
             }
-            let seeds = Run::new(self).seeds(&group);
+            let seeds = Run::new(self).seeds(&group, most_a_unit);
             Some(group.into_iter().zip(seeds))
         });
         groups.flatten().map(move |(sensor, seeds)| (sensor.unit.clone(), run::replay(sensor, clock, seeds)))
-    }
-
-    /// Writes the readings as JSON Lines and returns how many there were.
-    pub fn write_to(&self, out: impl Write) -> io::Result<u64> {
-        let mut out = BufWriter::with_capacity(1 << 20, out);
-        let mut count = 0;
-        for reading in self.readings() {
-            out.write_all(reading.json.as_bytes())?;
-            out.write_all(b"\n")?;
-            count += 1;
-        }
-        out.flush()?;
-        Ok(count)
     }
 
     fn interval_seconds(&self) -> u64 {

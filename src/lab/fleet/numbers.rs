@@ -11,11 +11,27 @@ pub struct Decimal {
     places: u32,
 }
 
+impl Decimal {
+    #[inline]
+    pub fn write_to(&self, out: &mut impl fmt::Write) -> fmt::Result {
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(self.scaled.unsigned_abs());
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(self.places as usize));
+        if self.scaled < 0 {
+            out.write_char('-')?;
+        }
+        out.write_str(if whole.is_empty() { "0" } else { whole })?;
+        if self.places > 0 {
+            out.write_char('.')?;
+        }
+        (fraction.len()..self.places as usize).try_for_each(|_| out.write_char('0'))?;
+        out.write_str(fraction)
+    }
+}
+
 impl Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let sign = if self.scaled < 0 { "-" } else { "" };
-        let (magnitude, one) = (self.scaled.unsigned_abs(), 10u64.pow(self.places));
-        write!(f, "{sign}{}.{:02$}", magnitude / one, magnitude % one, self.places as usize)
+        self.write_to(f)
     }
 }
 

@@ -53,18 +53,20 @@ impl Run {
         Some(act(&mut self.sensors[number as usize], &self.tick, &mut self.rng))
     }
 
-    /// The state of the random numbers before each reading of `group`, which is a run of neighbours.
-    pub fn seeds(mut self, group: &[Sensor]) -> Vec<Vec<u64>> {
+    /// The state of the random numbers before each of the first `most` readings of each sensor in `group`,
+    /// which is a run of neighbours.
+    pub fn seeds(mut self, group: &[Sensor], most: u64) -> Vec<Vec<u64>> {
         let first = group.first().map_or(0, |sensor| sensor.unit.number);
-        let mut seeds = vec![Vec::new(); group.len()];
+        let count = |sensor: &Sensor| sensor.unit.readings.min(most) as usize;
+        let mut seeds = Vec::from_iter(group.iter().map(|sensor| Vec::with_capacity(count(sensor))));
         let mut note = |sensor: &mut Sensor, tick: &Tick, rng: &mut Rng| {
-            if let Some(own) = seeds.get_mut(sensor.unit.number.wrapping_sub(first) as usize) {
-                own.reserve_exact(sensor.unit.readings as usize - own.len());
-                own.push(rng.get_seed());
-            }
+            let own = seeds.get_mut(sensor.unit.number.wrapping_sub(first) as usize);
+            let noted = own.filter(|own| own.len() < count(sensor)).map(|own| own.push(rng.get_seed()));
             sensor.skip(tick, rng);
+            noted
         };
-        while self.next(&mut note).is_some() {}
+        let wanted = group.iter().map(count).sum();
+        std::iter::from_fn(|| self.next(&mut note)).flatten().take(wanted).for_each(drop);
         seeds
     }
 }

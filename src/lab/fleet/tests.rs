@@ -87,7 +87,7 @@ fn unit_by_unit_gives_the_same_readings() {
         let fleet = small(style);
         let mut expected = Vec::from_iter(fleet.readings());
         expected.sort_by_key(|reading| reading.unit);
-        assert!(fleet.by_unit_in_groups(1000).flat_map(|(_, readings)| readings).eq(expected));
+        assert!(fleet.by_unit_in_groups(1000, u64::MAX).flat_map(|(_, readings)| readings).eq(expected));
     }
 }
 

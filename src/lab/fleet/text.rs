@@ -32,19 +32,27 @@ const FILLER: &str = r#","x":""#;
 pub const SMALLEST_DATED_BYTES: usize = 33;
 
 impl Sensor {
+    /// Most of a fleet's time goes here, so it is spelled without the formatting machinery.
     pub fn write_regular(&self, out: &mut String, sample: &Sample) -> fmt::Result {
-        let Sample { ts, temperature, signal, status } = sample;
-        write!(
-            out,
-            r#"{{"serial":"{}","ts":"{ts}","temperature":{}"#,
-            self.unit.serial,
-            short(*temperature, 2)
-        )?;
-        write!(out, r#","humidity":{},"pressure":{}"#, short(self.humidity, 1), short(self.pressure, 1))?;
-        write!(out, r#","battery":{},"signalStrength":{signal}"#, short(self.battery, 3))?;
-        write!(out, r#","lat":{},"lon":{}"#, padded(self.lat, 5), padded(self.lon, 5))?;
-        write!(out, r#","speed":{},"status":"{status}""#, short(self.speed, 1))?;
-        write!(out, r#","firmware":"{}","site":"{}"}}"#, self.unit.firmware, self.unit.site)
+        out.extend([r#"{"serial":""#, &self.unit.serial, r#"","ts":""#]);
+        sample.ts.write_to(out)?;
+        let numbers = [
+            (r#"","temperature":"#, short(sample.temperature, 2)),
+            (r#","humidity":"#, short(self.humidity, 1)),
+            (r#","pressure":"#, short(self.pressure, 1)),
+            (r#","battery":"#, short(self.battery, 3)),
+            (r#","signalStrength":"#, padded(sample.signal.into(), 0)),
+            (r#","lat":"#, padded(self.lat, 5)),
+            (r#","lon":"#, padded(self.lon, 5)),
+            (r#","speed":"#, short(self.speed, 1)),
+        ];
+        for (name, number) in numbers {
+            out.push_str(name);
+            number.write_to(out)?;
+        }
+        out.extend([r#","status":""#, sample.status, r#"","firmware":""#, self.unit.firmware]);
+        out.extend([r#"","site":""#, &self.unit.site, r#""}"#]);
+        Ok(())
     }
 
     pub fn write_irregular(&self, out: &mut String, sample: &Sample, rng: &mut Rng) -> fmt::Result {
@@ -119,6 +127,17 @@ impl Sensor {
             write!(out, r#","alerts":[{{"kind":"{}","level":{}}}]"#, sample.status, rng.u8(1..4))?;
         }
         write!(out, r#","ts":"{}""#, sample.ts)
+    }
+}
+
+/// The fields that regular readings of a size may have, in their order.
+pub fn columns(bytes: Option<usize>) -> Vec<&'static str> {
+    const NATURAL: &str =
+        "serial,ts,temperature,humidity,pressure,battery,signalStrength,lat,lon,speed,status,firmware,site";
+    match bytes {
+        None => NATURAL.split(',').collect(),
+        Some(..SMALLEST_DATED_BYTES) => vec!["t"],
+        Some(_) => NATURAL.split(',').chain(["x"]).collect(),
     }
 }
 

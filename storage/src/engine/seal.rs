@@ -20,6 +20,11 @@ impl Engine {
         Ok(())
     }
 
+    /// The last change that is in segments.
+    pub fn sealed_seq(&self) -> u64 {
+        self.layers().sealed_seq()
+    }
+
     /// Starts to seal the active memtable without waiting for that, unless it would take no time to speak of.
     pub fn start_seal_if_large(self: &Arc<Self>) -> Result<()> {
         const LARGE: usize = 4 << 20;

@@ -1,0 +1,94 @@
+//! What a free thread does next.
+//!
+//! Copies wait for the store to seal them in its own time. Sealing after each document would leave a
+//! tiny segment in every day that it has readings in.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use settee_storage::{Collection, KeyRange, Result, Snapshot};
+
+use super::copy::Copied;
+
+/// Copies that wait may take this much memory. It is reached only if they add little that is new.
+const MAX_WAITING_BYTES: usize = 24 << 20;
+const KEYS_A_PAGE: usize = 1024;
+
+pub(super) enum Job {
+    Copy(Bytes, Snapshot),
+    /// Verify and remove.
+    Finish(Box<Copied>),
+}
+
+pub(super) struct Schedule<'a> {
+    source: &'a Collection,
+    keys: VecDeque<Bytes>,
+    /// Where further keys come from.
+    range: Option<KeyRange>,
+    /// What documents are read from, and the last change that was sealed when it was taken.
+    view: (Snapshot, u64),
+    /// Copies, each with a change that is no earlier than its own last.
+    waiting: VecDeque<(u64, Box<Copied>)>,
+    waiting_bytes: usize,
+    /// How many of the first of those are ready to be finished.
+    ready: usize,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(source: &'a Collection, keys: Vec<Bytes>, range: Option<KeyRange>) -> Result<Self> {
+        let view = (source.snapshot()?, source.store().sealed_seq());
+        Ok(Self {
+            source,
+            keys: keys.into(),
+            range,
+            view,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            ready: 0,
+        })
+    }
+
+    /// `None` if all that is left waits for a seal.
+    pub fn next(&mut self) -> Result<Option<Job>> {
+        if self.ready == 0 {
+            self.look_for_seal()?;
+        }
+        if self.ready > 0 {
+            self.ready -= 1;
+            let copied = self.waiting.pop_front().map(|(_, copied)| copied);
+            return Ok(copied.inspect(|copied| self.waiting_bytes -= copied.memory()).map(Job::Finish));
+        }
+        if let Some(range) = self.range.take_if(|_| self.keys.is_empty()) {
+            let page = self.view.0.keys(self.source, range.clone())?.take(KEYS_A_PAGE);
+            self.keys = page.collect::<Result<_>>()?;
+            self.range = self.keys.back().map(|last| range.after(last));
+        }
+        Ok(self.keys.pop_front().map(|key| Job::Copy(key, self.view.0.clone())))
+    }
+
+    fn look_for_seal(&mut self) -> Result<()> {
+        let store = self.source.store();
+        if self.waiting_bytes > MAX_WAITING_BYTES {
+            store.flush()?;
+        }
+        let sealed = store.sealed_seq();
+        self.ready = self.waiting.partition_point(|&(seq, _)| seq <= sealed);
+        // An old view would keep the sealed memtable in memory. And if the source is `devices`, taking one
+        // moves its follower past the copies while their documents still have their arrays.
+        if self.ready > 0 || sealed != self.view.1 {
+            self.view = (self.source.snapshot()?, sealed);
+        }
+        Ok(())
+    }
+
+    /// `seq` is the store's latest change.
+    pub fn wait_for_seal(&mut self, copied: Copied, seq: u64) {
+        self.waiting_bytes += copied.memory();
+        self.waiting.push_back((seq, Box::new(copied)));
+    }
+
+    /// Begins no more documents. Returns whether there may have been any.
+    pub fn stop(&mut self) -> bool {
+        self.range.take().is_some() | !std::mem::take(&mut self.keys).is_empty()
+    }
+}
