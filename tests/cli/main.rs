@@ -4,10 +4,12 @@ mod collections;
 mod expire;
 mod full_disk;
 mod general;
+mod generate;
 mod ingest;
 mod items;
 mod killed;
 mod limits;
+mod migrate;
 mod read;
 #[cfg(unix)]
 mod sharing;

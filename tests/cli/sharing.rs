@@ -32,7 +32,7 @@ fn send(child: &mut Child, text: &str) {
     child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
 }
 
-fn signal(child: &Child, name: &str) {
+pub fn signal(child: &Child, name: &str) {
     assert!(
         Command::new("sh").arg("-c").arg(format!("kill -{name} {}", child.id())).status().unwrap().success()
     );

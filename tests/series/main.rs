@@ -2,6 +2,8 @@
 
 mod buckets;
 mod devices;
+mod migrate;
+mod migrate_meanwhile;
 mod model;
 mod order;
 mod repeats;

@@ -82,7 +82,7 @@ impl Sensor {
         let sample = self.measure(tick, rng);
         let mut json = String::with_capacity(USUAL_BYTES.max(self.sample_bytes.unwrap_or(0)));
         // The filler has numbers of its own, so that the size does not change the measurements.
-        let filler = &mut Rng::with_seed(!rng.get_seed());
+        let filler = &mut Rng::with_seed(!rng.get_seed()).fork();
         match (self.style, self.sample_bytes) {
             (FleetStyle::Regular, None) => self.write_regular(&mut json, &sample),
             (FleetStyle::Regular, Some(bytes)) => self

@@ -61,7 +61,7 @@ impl<'a> Schedule<'a> {
         if let Some(range) = self.range.take_if(|_| self.keys.is_empty()) {
             let page = self.view.0.keys(self.source, range.clone())?.take(KEYS_A_PAGE);
             self.keys = page.collect::<Result<_>>()?;
-            self.range = self.keys.back().map(|last| range.after(last));
+            self.range = self.keys.get(KEYS_A_PAGE - 1).map(|last| range.after(last));
         }
         Ok(self.keys.pop_front().map(|key| Job::Copy(key, self.view.0.clone())))
     }
