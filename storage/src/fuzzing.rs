@@ -43,7 +43,7 @@ pub fn lookup(body: &[u8], specs: &[LookupSpec]) -> Result<LookupResult> {
 /// What `mutate_in` makes of this body.
 pub fn mutate(body: &[u8], specs: &[MutateSpec]) -> Result<Vec<u8>> {
     let mutated =
-        with_document(body, |document| Mutations::new(specs, false)?.run(document, None, (Cas(1), 1)))?;
+        with_document(body, |document| Mutations::new(specs, false)?.run(document, None, None, (Cas(1), 1)))?;
     let mut body = body.to_vec();
     match mutated.body {
         BodyChange::Replaced(new) => body = new.into(),

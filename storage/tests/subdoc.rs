@@ -227,3 +227,42 @@ fn an_append_after_sealing_finds_the_array_that_the_path_names() {
         assert_eq!(append(&sealed), append(&fresh), "{key}");
     }
 }
+
+#[test]
+fn edits_on_both_sides_of_a_growing_array_land_in_place() {
+    let items = Fixture::with(r#"{"before":0,"list":[0],"after":{"gone":1}}"#);
+    let mut list = String::from("0");
+    for round in 1..400 {
+        let (element, value) = (format!("\"{round:0100}\""), "7".repeat(round % 5 + 1));
+        list = format!("{list},{element}");
+        items.mutate_in("k", &[MutateSpec::array_append("list", element)]).unwrap();
+        let gone = if round % 2 == 1 {
+            MutateSpec::remove("after.gone")
+        } else {
+            MutateSpec::insert("after.gone", "1")
+        };
+        let specs = [MutateSpec::upsert("before", &value), MutateSpec::upsert("after.n", &value), gone];
+        let refused = [specs[0].clone(), MutateSpec::remove("absent")];
+        assert!(items.mutate_in("k", &refused).is_err());
+        let size = items.mutate_in("k", &specs).unwrap().size;
+        let gone = if round % 2 == 1 { "" } else { r#","gone":1"# };
+        let expected = format!(r#"{{"before":{value},"list":[{list}],"after":{{"n":{value}{gone}}}}}"#);
+        assert_eq!((size, items.text("k")), (expected.len(), expected));
+        if round % 150 == 0 {
+            items.store.flush().unwrap();
+        }
+    }
+}
+
+#[test]
+fn items_that_a_bulk_expiry_gave_one_cas_are_edited_apart() {
+    let items = Fixture::with(r#"{"a":1}"#);
+    items.upsert("other", r#"{"long":"text","a":1}"#).unwrap();
+    for value in ["2", "3"] {
+        for key in ["k", "other"] {
+            items.mutate_in(key, &[MutateSpec::upsert("a", value)]).unwrap();
+        }
+        items.expire(std::time::Duration::from_secs(60)).unwrap();
+    }
+    assert_eq!([items.text("k"), items.text("other")], [r#"{"a":3}"#, r#"{"long":"text","a":3}"#]);
+}

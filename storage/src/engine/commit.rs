@@ -9,6 +9,7 @@ use super::layers::{Layers, Recent};
 use super::{Engine, Writer};
 use crate::log::Log;
 use crate::row::Rows;
+use crate::subdoc::Outlines;
 use crate::{Commit, Durability, Error, Result};
 
 /// Each sync pads the log to a page, so it can grow much faster than its memtable. This bounds the
@@ -20,6 +21,7 @@ const LOG_BYTES_PER_MEMTABLE_BYTE: u64 = 2;
 pub(super) struct Writing {
     pub last_cas: u64,
     pub splitter: Option<Box<Rows>>,
+    pub outlines: Outlines,
     /// Whether the active memtable is due to be sealed.
     pub full: bool,
     /// Whether this write is a good place to seal, so that half full is enough.

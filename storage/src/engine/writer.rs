@@ -10,6 +10,7 @@ use crate::delta::Delta;
 use crate::item::{CAS_COUNTER_BITS, Content, Splice, Traits};
 use crate::memtable::{Change, Memtable, Payload, Savepoint, Tip};
 use crate::row::Row;
+use crate::subdoc::Outlines;
 use crate::timekeeper::Time;
 use crate::{Cas, Error, Item, Meta, Removal, Result, Xattrs};
 
@@ -240,6 +241,14 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn bytes_written(&self) -> usize {
         self.table.ops().len() + MAX_BATCH_BYTES - self.ops_limit
+    }
+
+    pub fn outlines(&self) -> &Outlines {
+        &self.state.outlines
+    }
+
+    pub fn outlines_mut(&mut self) -> &mut Outlines {
+        &mut self.state.outlines
     }
 
     pub fn suggest_seal(&mut self) {

@@ -18,6 +18,8 @@ pub struct MutateResult {
     pub cas: Cas,
     /// Its position among all of the store's changes.
     pub seq: u64,
+    /// The length of its value.
+    pub size: usize,
     /// Whether it is a tombstone.
     pub deleted: bool,
     /// For each spec in order, the new value if it is a counter.
@@ -56,7 +58,8 @@ impl Slot<'_> {
             None if removal.is_none() => Some(mutations.empty_body()),
             _ => live.is_none().then(Bytes::new),
         };
-        let mut new = mutations.run(&document, new_body, writer.next_stamp())?;
+        let outline = live.and_then(|meta| writer.outlines().get(meta.cas));
+        let mut new = mutations.run(&document, outline, new_body, writer.next_stamp())?;
 
         new.traits.flags = options.flags.unwrap_or(new.traits.flags);
         if mutations.deletes_document() {
@@ -87,7 +90,13 @@ impl Slot<'_> {
                 writer.put(self.id, self.key, newest.as_ref(), expiry, &new.traits, value)
             }
         }?;
-        Ok(MutateResult { cas, seq, deleted, counters: new.counters })
+        if let Some(old) = live {
+            writer.outlines_mut().remove(old.cas);
+        }
+        if let Some(outline) = new.outline.filter(|_| !deleted) {
+            writer.outlines_mut().insert(cas, outline);
+        }
+        Ok(MutateResult { cas, seq, size: new.size, deleted, counters: new.counters })
     }
 }
 

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::edit::{Outcome, Request, insertion, split_values};
 use super::spec::Edit;
 use super::step::Step;
-use super::{Document, Path, PathError};
+use super::{Document, Outline, Path, PathError};
 use crate::item::{ArrayEnd, Content, Splice};
 use crate::{Datatype, Result};
 
@@ -30,10 +30,12 @@ pub(super) struct Body<'a, 'd> {
     pub size: usize,
     pub content: Content,
     pub array_end: Option<ArrayEnd>,
+    /// With every change so far.
+    pub outline: Option<Outline>,
 }
 
 impl<'a, 'd> Body<'a, 'd> {
-    pub fn of(original: &'d Document<'d>) -> Self {
+    pub fn of(original: &'d Document<'d>, outline: Option<Outline>) -> Self {
         let meta = &original.meta;
         Self {
             original,
@@ -45,6 +47,7 @@ impl<'a, 'd> Body<'a, 'd> {
             size: meta.size as usize,
             content: meta.traits.content,
             array_end: meta.traits.array_end.clone(),
+            outline,
         }
     }
 
@@ -56,7 +59,7 @@ impl<'a, 'd> Body<'a, 'd> {
             content: Content::of(&text),
             array_end: None,
             text: Some(text),
-            ..Self::of(self.original)
+            ..Self::of(self.original, None)
         };
     }
 
@@ -79,16 +82,31 @@ impl<'a, 'd> Body<'a, 'd> {
             if let Some(appended) = &mut self.appended {
                 appended.extend(elements);
             }
-            self.push(splice);
+            self.push(splice, true);
             return Ok(None);
         }
 
-        let text = self.text()?;
-        if self.content != Content::Json {
-            return Err(step.blame()(PathError::NotJson));
-        }
+        // An outline cannot say what is in its array, and an append may make that the one to cut out.
+        let outline = self.outline.as_ref().filter(|_| edit != Edit::Append);
         let request = Request { edit, path: &path.0, value, create_parents };
-        let Outcome { splice, counter, closers } = request.run(&text).map_err(step.blame())?;
+        let outcome = if let Some((outline, text)) = outline.and_then(|it| Some((it, it.text_for(path)?))) {
+            request.run(text).map(|mut outcome| {
+                outline.place(&mut outcome.splice);
+                outcome
+            })
+        } else {
+            let text = self.text()?;
+            if self.content != Content::Json {
+                return Err(step.blame()(PathError::NotJson));
+            }
+            let needs_array = known_array.as_ref().is_some_and(|array| array.overlaps(path));
+            if edit != Edit::Append && !needs_array {
+                let tail = self.array_end.as_ref().map(|end| end.tail as usize);
+                self.outline = Outline::of(&text, known_array.as_ref().zip(tail));
+            }
+            request.run(&text)
+        };
+        let Outcome { splice, counter, closers } = outcome.map_err(step.blame())?;
         self.appended = None;
         if edit == Edit::Append && path.has_only_keys() {
             let tail = self.size - splice.range.end + closers;
@@ -104,7 +122,7 @@ impl<'a, 'd> Body<'a, 'd> {
         {
             end.tail = (end.tail as usize + splice.text.len() - splice.range.len()) as u32;
         }
-        self.push(splice);
+        self.push(splice, edit == Edit::Append);
         Ok(counter)
     }
 
@@ -139,7 +157,10 @@ impl<'a, 'd> Body<'a, 'd> {
         })
     }
 
-    fn push(&mut self, splice: Splice) {
+    fn push(&mut self, splice: Splice, is_append: bool) {
+        // A whole copy would make each append cost the size of the document.
+        let outline = self.outline.take().filter(|outline| !is_append || outline.has_cut());
+        self.outline = outline.and_then(|outline| outline.after(&splice));
         self.size = self.size + splice.text.len() - splice.range.len();
         self.splices.push(splice);
     }

@@ -2,7 +2,8 @@
 //!
 //! Nothing here builds a tree or touches the store. `path` parses a path, `scan` steps over JSON text
 //! and `locate` joins the two. `edit` turns one change into one splice, and `body` gathers the
-//! splices of a call. `lookup` and `mutate` run a whole call, after `step` has checked its specs.
+//! splices of a call, on an `outline` where it can. `lookup` and `mutate` run a whole call, after `step`
+//! has checked its specs.
 
 mod binary;
 mod body;
@@ -13,6 +14,7 @@ mod locate;
 mod lookup;
 mod macros;
 mod mutate;
+mod outline;
 mod path;
 mod scan;
 mod spec;
@@ -24,6 +26,7 @@ pub use error::PathError;
 pub use lookup::LookupResult;
 pub(crate) use lookup::Lookups;
 pub(crate) use mutate::Mutations;
+pub(crate) use outline::{Outline, Outlines};
 pub use path::Path;
 pub use scan::{elements, members};
 pub use spec::{LookupSpec, MutateSpec};

@@ -10,7 +10,7 @@ use super::macros::{Macro, Upcoming};
 use super::path::Component;
 use super::spec::{Change, Edit};
 use super::step::{PathUse, Step, XATTR_KEY};
-use super::{BodyChange, Document, MutateSpec, PathError, binary, members};
+use super::{BodyChange, Document, MutateSpec, Outline, PathError, binary, members};
 use crate::item::Traits;
 use crate::limits::{MAX_DEPTH, check_size};
 use crate::{Cas, Error, Result, Xattrs, xattrs};
@@ -32,6 +32,7 @@ pub(crate) struct Mutated<'a> {
     pub traits: Traits,
     /// For each spec, its new value if it is a counter.
     pub counters: Vec<Option<i64>>,
+    pub outline: Option<Outline>,
 }
 
 impl<'a> Mutations<'a> {
@@ -87,10 +88,11 @@ impl<'a> Mutations<'a> {
     pub fn run(
         &self,
         document: &Document,
+        outline: Option<Outline>,
         new_body: Option<Bytes>,
         stamp: (Cas, u64),
     ) -> Result<Mutated<'a>> {
-        let mut body = Body::of(document);
+        let mut body = Body::of(document, outline);
         let mut counters = vec![None; self.specs.len()];
         let mut upcoming = Upcoming { cas: stamp.0, seq: stamp.1, value_crc32c: 0 };
         let (mut xattrs, body_from_xattr) = self.run_on_xattrs(document, upcoming, &mut counters)?;
@@ -118,7 +120,13 @@ impl<'a> Mutations<'a> {
             xattrs,
             array_end: body.array_end.take(),
         };
-        Ok(Mutated { size: body.size, traits, counters, body: body.into_change()? })
+        Ok(Mutated {
+            size: body.size,
+            traits,
+            counters,
+            outline: body.outline.take(),
+            body: body.into_change()?,
+        })
     }
 
     /// Gives the new xattrs, and the new body if a spec takes that from them.

@@ -97,6 +97,16 @@ pub struct MutateSpec {
 }
 
 impl MutateSpec {
+    /// The path that it changes.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The text that it stores, if any.
+    pub fn value(&self) -> &[u8] {
+        &self.value
+    }
+
     /// Adds a member that the object does not have.
     pub fn insert(path: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
         Self::new(Change::Edit(Edit::Insert), path, value)
