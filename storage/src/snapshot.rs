@@ -1,5 +1,7 @@
 //! Reading the store as it was at one moment: single items, and ranges.
 
+use std::collections::{BTreeSet, HashSet};
+
 use bytes::Bytes;
 
 use crate::engine::{Versions, View};
@@ -45,6 +47,18 @@ impl Snapshot {
     /// The keys in a range, in order. No value is read.
     pub fn keys(&self, collection: &Collection, range: KeyRange) -> Result<Keys> {
         self.view.clone().versions(collection.id_in(&self.store)?, range).map(Keys)
+    }
+
+    /// The names of fields at any depth, as JSON strings, that the collection's schemas hold. No document is read, so
+    /// this is a hint: it may have names that no live document has, and lacks those of documents kept as plain text.
+    pub fn field_names(&self, collection: &Collection) -> Result<BTreeSet<Vec<u8>>> {
+        let (mut shapes, mut names) = (HashSet::new(), BTreeSet::new());
+        self.view.each_shape(collection.id_in(&self.store)?, |shape| {
+            if shapes.insert(shape.hash) {
+                names.extend(shape.keys().map(<[u8]>::to_vec));
+            }
+        })?;
+        Ok(names)
     }
 }
 

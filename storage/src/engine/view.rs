@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::layers::{Layers, Lookup};
 use crate::catalog::{Catalog, CollectionId};
 use crate::item::has_expired;
+use crate::row::Shape;
 use crate::segment::SegmentInfo;
 use crate::timekeeper::Time;
 use crate::{Item, Meta, Result};
@@ -63,6 +64,20 @@ impl View {
 
     pub fn segments(&self) -> impl Iterator<Item = &SegmentInfo> {
         self.layers.partitions.values().flatten().map(|segment| &segment.info)
+    }
+
+    /// Calls `f` with each shape that the collection's rows may have.
+    pub fn each_shape(&self, collection: CollectionId, mut f: impl FnMut(&Shape)) -> Result<()> {
+        let segments = self.layers.partitions.values().flatten();
+        for segment in segments.filter(|segment| segment.info.collection == collection) {
+            segment.shapes()?.iter().for_each(|shape| f(shape));
+        }
+        for table in self.layers.recent.iter().map(|recent| recent.table.read()) {
+            if table.has_collection(collection) {
+                table.shapes().iter().for_each(|shape| f(shape));
+            }
+        }
+        Ok(())
     }
 
     pub fn log_bytes(&self) -> u64 {

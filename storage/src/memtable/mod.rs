@@ -195,6 +195,11 @@ impl Memtable {
         self.entries.iter().any(|entry| entry.collection == id)
     }
 
+    /// The shapes of all its collections' rows.
+    pub fn shapes(&self) -> &[Arc<crate::row::Shape>] {
+        self.rows.shapes()
+    }
+
     #[inline]
     pub fn key(&self, entry: EntryId) -> (CollectionId, &[u8]) {
         let entry = &self.entries[entry as usize];

@@ -64,6 +64,11 @@ impl Segment {
         self.bytes.is_ok()
     }
 
+    /// The shapes of its rows.
+    pub fn shapes(&self) -> Result<&[Arc<crate::row::Shape>]> {
+        Ok(self.open()?.footer.schema.shapes())
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.path
     }

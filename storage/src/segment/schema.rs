@@ -48,6 +48,10 @@ impl Schema {
         Some((self.table.shapes().get(number)?, &self.columns[number]))
     }
 
+    pub fn shapes(&self) -> &[Arc<Shape>] {
+        self.table.shapes()
+    }
+
     pub fn column_count(&self) -> usize {
         self.places.len()
     }
