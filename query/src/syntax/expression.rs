@@ -61,6 +61,44 @@ pub enum Expr {
     },
 }
 
+impl Expr {
+    /// The expressions directly within it, but for those of a subquery, or of a call's filter or window.
+    pub fn operands(&self) -> Vec<&Self> {
+        match self {
+            Self::Literal(_)
+            | Self::Parameter(..)
+            | Self::Identifier(_)
+            | Self::Document(_)
+            | Self::Subquery(_)
+            | Self::Sequence { .. } => Vec::new(),
+            Self::Field(only, _) | Self::Star(only) | Self::Unary(_, only) => vec![only],
+            Self::ComputedField { base: left, name: right, .. }
+            | Self::Element(left, right)
+            | Self::Binary(_, left, right) => {
+                vec![left, right]
+            }
+            Self::Slice { base, start, end } => {
+                [&**base].into_iter().chain(start.as_deref()).chain(end.as_deref()).collect()
+            }
+            Self::Array(all) | Self::And(all) | Self::Or(all) => all.iter().collect(),
+            Self::Object(members) => members.iter().flat_map(|(name, value)| [name, value]).collect(),
+            Self::Between(all) => all.iter().collect(),
+            Self::Like { value, pattern, escape } => {
+                [&**value, pattern].into_iter().chain(escape.as_deref()).collect()
+            }
+            Self::Case { subject, branches, otherwise } => {
+                let branches = branches.iter().flat_map(|(when, then)| [when, then]);
+                subject.as_deref().into_iter().chain(branches).chain(otherwise.as_deref()).collect()
+            }
+            Self::Comprehension(each) => {
+                let sources = each.bindings.iter().map(|binding| &binding.source);
+                sources.chain(&each.condition).chain(&each.results).collect()
+            }
+            Self::Call(call) => call.arguments.iter().collect(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identifier {
     pub name: Text,

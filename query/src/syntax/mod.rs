@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "the trees' fields are named after the grammar")]
 
+mod definition;
 mod expression;
 mod lexer;
 mod parser;
@@ -10,6 +11,7 @@ mod script;
 mod select;
 mod statement;
 
+pub use definition::*;
 pub use expression::*;
 pub use lexer::{RESERVED_WORDS, is_plain_name};
 pub use parser::{parse, parse_expression, parse_name};

@@ -1,6 +1,6 @@
 //! The syntax tree of a statement.
 
-use super::{Binding, Expr, Identifier, Name, Projection, Select, Source};
+use super::{Binding, Definition, Expr, Identifier, Name, Projection, Select, Source};
 use crate::Text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub enum Statement {
         arguments: Vec<Expr>,
     },
     Transaction(TransactionStatement),
+    Define(Box<Definition>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -42,10 +42,8 @@ impl Parser<'_> {
         let distinct = self.skip("DISTINCT");
         let quantified = distinct || self.skip("ALL");
         let mut star = !quantified && self.skip("*");
-        let flatten_keys = name.is("FLATTEN_KEYS");
-        let argument = |parser: &mut Self| if flatten_keys { parser.flattened_key() } else { parser.expr() };
         let none = star || (!quantified && self.peek().is(")"));
-        let arguments = if none { Vec::new() } else { self.list(argument)? };
+        let arguments = if none { Vec::new() } else { self.list(Self::expr)? };
         star |= arguments.len() == 1 && self.skip_all(&[".", "*"]);
         self.expect(")")?;
         let from_last = match () {
@@ -80,12 +78,6 @@ impl Parser<'_> {
             from_last,
             over,
         })))
-    }
-
-    fn flattened_key(&mut self) -> Result<Expr> {
-        let key = self.expr()?;
-        while self.eat_any(&["ASC", "DESC"]) || self.skip_all(&["INCLUDE", "MISSING"]) {}
-        Ok(key)
     }
 
     /// A window's definition, with its parentheses.

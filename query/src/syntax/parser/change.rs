@@ -2,8 +2,8 @@
 
 use super::Parser;
 use super::expression::Level;
-use crate::Result;
 use crate::syntax::{Action, Change, Edit, Expr, Merge, NewDocument, Source};
+use crate::{Error, Result, code};
 
 impl Parser<'_> {
     /// What follows `INSERT` or `UPSERT`.
@@ -73,6 +73,13 @@ impl Parser<'_> {
         let source = self.source()?;
         self.expect("ON")?;
         let by_key = self.skip_key_words();
+        if by_key {
+            self.refuse_join_hint(&source, "the source of MERGE … ON KEY")?;
+        }
+        if target.keys.is_some() || (by_key && !target.indexes.is_empty()) {
+            let message = "the target of MERGE cannot have USE KEYS, nor with ON KEY can it have USE INDEX";
+            return Err(Error::new(code::SEMANTICS, message).at(target.place));
+        }
         let on = self.expr()?;
         let lets = self.list_after("LET", Self::assignment)?;
         let mut merge = Merge { source, by_key, on, lets, update: None, delete: None, insert: None };

@@ -49,6 +49,7 @@ impl Parser<'_> {
             previous = level;
             left = match level {
                 Level::Or | Level::And => self.connective(left, level)?,
+                Level::Path if self.sees(&["[", "]"]) => self.spread(left)?,
                 Level::Path => self.step(left)?,
                 _ => self.operation(left, level, binary)?,
             };

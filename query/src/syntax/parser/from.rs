@@ -2,16 +2,29 @@
 
 use super::{Kind, Lexer, Parser};
 use crate::syntax::{Expr, Join, JoinKind, Name, On, Origin, Source};
-use crate::{Result, Text, Value};
+use crate::{Error, Result, Text, Value, code};
 
 /// How many joins one `FROM` may have.
 const MAX_JOINS: usize = 256;
 
 impl Parser<'_> {
     pub(super) fn sources(&mut self) -> Result<(Source, Vec<Join>)> {
-        let first = self.source()?;
-        let mut joins = Vec::new();
-        while let Some(join) = self.join()? {
+        let first = self.source_without_join_hint("the first term of FROM")?;
+        let mut joins: Vec<Join> = Vec::new();
+        let mut after_comma = false;
+        loop {
+            let comma = self.peek().is(",");
+            let by_key = |join: &Join| matches!(join.on, Some(On::Keys(_) | On::KeyFor(..)));
+            if comma && joins.iter().any(by_key) {
+                return Err(self.error("a comma cannot follow a join with ON KEYS or ON KEY"));
+            }
+            let place = self.place();
+            let Some(join) = self.join()? else { break };
+            if after_comma && join.on.is_some() {
+                let message = "syntax error: JOIN and NEST must come before the terms that commas separate";
+                return Err(Error::new(code::SYNTAX, message).at(place));
+            }
+            after_comma |= comma;
             if joins.len() == MAX_JOINS {
                 return Err(self.error(format!("a FROM clause may have at most {MAX_JOINS} joins")));
             }
@@ -45,6 +58,9 @@ impl Parser<'_> {
             let source = Source { origin, alias: self.alias()?, keys: None, indexes: Vec::new(), place };
             return Ok(Some(Join { kind, outer, source, on: None }));
         }
+        if right && self.peek().is("LATERAL") {
+            return Err(self.error("a RIGHT JOIN cannot be LATERAL"));
+        }
         self.skip("LATERAL");
         let source = self.source()?;
         self.expect("ON")?;
@@ -74,6 +90,20 @@ impl Parser<'_> {
         Ok(keys)
     }
 
+    fn source_without_join_hint(&mut self, what: &str) -> Result<Source> {
+        let source = self.source()?;
+        self.refuse_join_hint(&source, what).map(|()| source)
+    }
+
+    /// Fails if `source`, which must be the last one parsed, had `USE HASH` or `USE NL`.
+    pub(super) fn refuse_join_hint(&self, source: &Source, what: &str) -> Result<()> {
+        if self.had_join_hint {
+            let message = format!("{what} cannot have a join hint (USE HASH or USE NL)");
+            return Err(Error::new(code::SEMANTICS, message).at(source.place));
+        }
+        Ok(())
+    }
+
     pub(super) fn source(&mut self) -> Result<Source> {
         // A dotted name is a keyspace's, unless it goes on as only an expression can.
         let mut last = 0;
@@ -82,8 +112,11 @@ impl Parser<'_> {
         }
         let next = self.ahead(last + 1);
         let folds_case =
-            (0..=last).any(|at| self.ahead(at).kind == Kind::Quoted && self.ahead(at).text.ends_with('i'));
-        if self.peek().is_name() && !folds_case && !next.is_any(&["(", "[", ".", "||", "+", "*", "/"]) {
+            |at: usize| self.ahead(at).kind == Kind::Quoted && self.ahead(at).text.ends_with('i');
+        if self.peek().is_name()
+            && !(1..=last).any(folds_case)
+            && !next.is_any(&["(", "[", ".", "||", "+", "*", "/"])
+        {
             return self.target();
         }
         let place = self.place();
@@ -96,6 +129,9 @@ impl Parser<'_> {
         let place = self.place();
         let origin = match self.peek().kind {
             Kind::Parameter => Origin::Expr(self.parameter()),
+            Kind::Quoted if self.peek().text.ends_with('i') => {
+                return Err(self.error("a keyspace's name cannot be case-insensitive"));
+            }
             _ => Origin::Name(self.name()?),
         };
         self.rest_of_source(Source { origin, alias: None, keys: None, indexes: Vec::new(), place })
@@ -103,16 +139,18 @@ impl Parser<'_> {
 
     fn rest_of_source(&mut self, mut source: Source) -> Result<Source> {
         source.alias = self.alias()?;
+        let mut join_hint = false;
         if self.eat("USE") {
-            if !self.use_term(&mut source)? {
+            if !self.use_term(&mut source, &mut join_hint)? {
                 return Err(self.unexpected());
             }
-            while self.use_term(&mut source)? {}
+            while self.use_term(&mut source, &mut join_hint)? {}
         }
+        self.had_join_hint = join_hint;
         Ok(source)
     }
 
-    fn use_term(&mut self, source: &mut Source) -> Result<bool> {
+    fn use_term(&mut self, source: &mut Source, join_hint: &mut bool) -> Result<bool> {
         if source.keys.is_none() && (self.skip_all(&["PRIMARY", "KEYS"]) || self.eat("KEYS")) {
             source.keys = Some(self.keys()?);
         } else if self.eat("INDEX") {
@@ -120,8 +158,11 @@ impl Parser<'_> {
             source.indexes.extend(names.into_iter().flatten());
         } else if self.eat("HASH") {
             self.in_parentheses(|parser| parser.expect_choice(&[("BUILD", ()), ("PROBE", ())]))?;
+            *join_hint = true;
+        } else if self.eat("NL") {
+            *join_hint = true;
         } else {
-            return Ok(self.eat("NL"));
+            return Ok(false);
         }
         Ok(true)
     }

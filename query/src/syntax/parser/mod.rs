@@ -1,9 +1,12 @@
 //! A recursive-descent parser. This file has the cursor, the errors and the limits; the others have the grammar.
 
+mod access;
 mod call;
 mod change;
+mod definition;
 mod expression;
 mod from;
+mod index;
 mod select;
 mod statement;
 
@@ -63,7 +66,11 @@ struct Parser<'a> {
     /// What was looked for in vain at this token, and at the one before.
     expected: Vec<&'static str>,
     expected_before: Vec<&'static str>,
+    /// Whether the last source had `USE HASH` or `USE NL`.
+    had_join_hint: bool,
     question_marks: usize,
+    /// Those of the function being defined, which may stand for a sort order.
+    function_parameters: Vec<Text>,
     recursion: usize,
     /// The depth of the node being parsed, and that of its deepest descendant so far.
     depth: usize,
@@ -79,7 +86,9 @@ impl<'a> Parser<'a> {
             hints: Vec::new(),
             expected: Vec::with_capacity(32),
             expected_before: Vec::with_capacity(32),
+            had_join_hint: false,
             question_marks: 0,
+            function_parameters: Vec::new(),
             recursion: 0,
             depth: 0,
             deepest: 0,
@@ -105,6 +114,11 @@ impl<'a> Parser<'a> {
 
     fn place(&self) -> Place {
         self.peek().place
+    }
+
+    /// The text from an offset to the last token that was taken.
+    fn text_from(&self, start: usize) -> String {
+        self.text[start..self.tokens[self.at - 1].end()].to_owned()
     }
 
     fn advance(&mut self) -> Token<'a> {

@@ -185,6 +185,9 @@ impl Parser<'_> {
         if self.peek().kind == Kind::Parameter {
             return Some(self.parameter());
         }
-        self.choice(choices).map(|word| Expr::Literal(word.into()))
+        let keyword = self.choice(choices).map(|word| Expr::Literal(word.into()));
+        let is_parameter =
+            self.function_parameters.iter().any(|name| name == self.peek().text.trim_matches('`'));
+        keyword.or_else(|| is_parameter.then(|| self.identifier().ok().map(Expr::Identifier))?)
     }
 }

@@ -13,6 +13,9 @@ impl Parser<'_> {
             return Ok(Statement::Select(Box::new(self.select()?)));
         }
         self.expected.push("SELECT");
+        if let Some(definition) = self.definition()? {
+            return Ok(Statement::Define(Box::new(definition)));
+        }
         match () {
             () if self.eat("INSERT") => self.insert(false).map(change),
             () if self.eat("UPSERT") => self.insert(true).map(change),
@@ -41,7 +44,7 @@ impl Parser<'_> {
         }
         let start = self.peek().offset;
         let statement = Box::new(self.descend(1, Self::statement)?);
-        let text = self.text[start..self.tokens[self.at - 1].end()].to_owned();
+        let text = self.text_from(start);
         Ok(Statement::Prepare { name, force, statement, text })
     }
 
