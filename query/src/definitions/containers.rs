@@ -99,7 +99,7 @@ fn scope(context: &Context, verb: Verb, name: &Name) -> Attempt {
 }
 
 fn collection(context: &Context, verb: Verb, name: &Name, with: Option<&Expr>) -> Attempt {
-    let (Some(within), own) = scoped(name, context.request.scope.as_ref())? else {
+    let (Some(within), own) = scoped(context, name)? else {
         return Err(misnamed(name, "with no query context, a collection's name is bucket.scope.collection"));
     };
     context.authorize(Privilege::ManageCollections, &[&within.bucket, &within.scope])?;

@@ -53,18 +53,10 @@ impl UserFunction {
     }
 }
 
-/// [`function_within`] the request's query context.
+/// The function that a call names, if the user may run it. A bare name is looked for in the query context, and
+/// then globally.
 pub(crate) fn function(context: &Context, name: &Name) -> Result<Option<Arc<UserFunction>>> {
-    function_within(context, name, context.request.scope.as_ref())
-}
-
-/// The function that a call names, if the user may run it. A bare name is looked for `within`, and then globally.
-pub(crate) fn function_within(
-    context: &Context,
-    name: &Name,
-    within: Option<&Scope>,
-) -> Result<Option<Arc<UserFunction>>> {
-    let (scope, own) = scoped(name, within)?;
+    let (scope, own) = scoped(context, name)?;
     let global = (scope.is_some() && name.parts.len() == 1).then_some(Owner::Store);
     for owner in [owner_of(scope.as_ref())].into_iter().chain(global) {
         if let Some(function) = find(context, &owner, own)? {
@@ -82,7 +74,7 @@ fn find(context: &Context, owner: &Owner, name: &str) -> Result<Option<Arc<UserF
 
 /// The owner and own name of a function that the user may change.
 fn managed<'a>(context: &Context, name: &'a Name) -> Result<(Owner, &'a str)> {
-    let (scope, own) = scoped(name, context.request.scope.as_ref())?;
+    let (scope, own) = scoped(context, name)?;
     let owner = owner_of(scope.as_ref());
     context.authorize(Privilege::ManageFunctions, &owner_path(&owner))?;
     Ok((owner, own))

@@ -1,6 +1,10 @@
 //! Statements that define things, and the look-ups by which other statements use them.
 //!
 //! Indexes, functions and sequences are texts in the store's catalog, and are dropped with what owns them.
+//!
+//! The engine keeps a [`Cache`] in its field `definitions`, and what needs the planner is asked of the [`Context`]:
+//! `evaluate` works out an expression with no row, `check_function` binds a new function's body, `explain_function`
+//! gives the plans of a body's subqueries, and `prepared_statements` gives the rows of `system:prepareds`.
 
 mod containers;
 mod functions;
@@ -14,10 +18,10 @@ mod system;
 
 use std::sync::Arc;
 
-pub(crate) use functions::{UserFunction, function, function_within};
+pub(crate) use functions::{UserFunction, function};
 pub(crate) use indexes::{StoredIndex, indexes};
 use parking_lot::Mutex;
-pub(crate) use sequences::{sequence_value, sequence_value_within};
+pub(crate) use sequences::sequence_value;
 use settee_storage::{Catalog, Owner};
 pub(crate) use system::system_keyspace;
 
@@ -92,10 +96,10 @@ fn check_namespace(name: &Name) -> Result<()> {
 }
 
 /// The scope that a function or sequence is in, if its name or the query context gives one, and its own name.
-fn scoped<'a>(name: &'a Name, within: Option<&Scope>) -> Result<(Option<Scope>, &'a str)> {
+fn scoped<'a>(context: &Context, name: &'a Name) -> Result<(Option<Scope>, &'a str)> {
     check_namespace(name)?;
     match &name.parts[..] {
-        [own] => Ok((within.filter(|_| name.namespace.is_none()).cloned(), own)),
+        [own] => Ok((context.request.scope.clone().filter(|_| name.namespace.is_none()), own)),
         [bucket, scope, own] => {
             Ok((Some(Scope { bucket: bucket.to_string(), scope: scope.to_string() }), own))
         }

@@ -9,7 +9,7 @@ use super::options::Options;
 use super::{allows_any, damaged, full_name, owner_of, owner_path, scoped};
 use crate::context::Context;
 use crate::syntax::{Expr, Name, Quoted, Verb};
-use crate::{Error, Privilege, Result, Scope, Text, Value};
+use crate::{Error, Privilege, Result, Text, Value};
 
 const KIND: &str = "sequence";
 const INVALID_RANGE: u32 = 19104;
@@ -141,13 +141,8 @@ fn not_found(name: &str) -> Error {
     Error::new(NOT_FOUND, format!("Sequence '{name}' not found"))
 }
 
-fn resolve<'a>(
-    context: &Context,
-    name: &'a Name,
-    within: Option<&Scope>,
-    privilege: Privilege,
-) -> Result<(Owner, &'a str)> {
-    let (scope @ Some(_), own) = scoped(name, within)? else {
+fn resolve<'a>(context: &Context, name: &'a Name, privilege: Privilege) -> Result<(Owner, &'a str)> {
+    let (scope @ Some(_), own) = scoped(context, name)? else {
         let message =
             format!("with no query context, the sequence {name} must be named as bucket.scope.name");
         return Err(Error::new(NO_SCOPE, message).at(name.place));
@@ -164,7 +159,7 @@ pub(super) fn change(
     lenient: bool,
     with: Option<&Expr>,
 ) -> Result<()> {
-    let (owner, own) = resolve(context, name, context.request.scope.as_ref(), Privilege::ManageSequences)?;
+    let (owner, own) = resolve(context, name, Privilege::ManageSequences)?;
     let first = if verb == Verb::Create { "start" } else { "restart" };
     let options = Options::read(context, with, &[first, "increment", "min", "max", "cycle", "cache"])?;
     if lenient && context.catalog().definition(KIND, &owner, own).is_some() == (verb == Verb::Create) {
@@ -188,19 +183,9 @@ pub(super) fn change(
     })
 }
 
-/// [`sequence_value_within`] the request's query context.
-pub(crate) fn sequence_value(context: &Context, name: &Name, next: bool) -> Result<Value> {
-    sequence_value_within(context, name, context.request.scope.as_ref(), next)
-}
-
 /// Takes a sequence's `next` number, or else gives the last one that this engine took.
-pub(crate) fn sequence_value_within(
-    context: &Context,
-    name: &Name,
-    within: Option<&Scope>,
-    next: bool,
-) -> Result<Value> {
-    let (owner, own) = resolve(context, name, within, Privilege::UseSequences)?;
+pub(crate) fn sequence_value(context: &Context, name: &Name, next: bool) -> Result<Value> {
+    let (owner, own) = resolve(context, name, Privilege::UseSequences)?;
     if context.request.read_only {
         return Err(Error::new(READ_ONLY, "Sequences cannot be used in read-only requests"));
     }

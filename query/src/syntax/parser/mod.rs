@@ -8,6 +8,7 @@ mod expression;
 mod from;
 mod index;
 mod select;
+mod spread;
 mod statement;
 
 use super::lexer::{Kind, Lexer, Token, unquote};
