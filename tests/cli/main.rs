@@ -11,6 +11,8 @@ mod killed;
 mod limits;
 mod migrate;
 mod read;
+#[cfg(all(unix, feature = "server"))]
+mod remote;
 #[cfg(unix)]
 mod sharing;
 mod subdoc;
