@@ -71,8 +71,12 @@ impl Default for BucketProperties {
 
 impl BucketProperties {
     pub fn of(catalog: &Catalog, bucket: &str) -> Self {
-        let text = catalog.definition(PROPERTIES, &Owner::Bucket(bucket.into()), "");
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        Self::saved(catalog, bucket).unwrap_or_default()
+    }
+
+    /// Those that were set over REST, if any were.
+    pub fn saved(catalog: &Catalog, bucket: &str) -> Option<Self> {
+        serde_json::from_str(catalog.definition(PROPERTIES, &Owner::Bucket(bucket.into()), "")?).ok()
     }
 
     pub fn save(&self, store: &Store, bucket: &str) -> Result<(), Error> {

@@ -95,8 +95,11 @@ impl Topology {
         state.rev +=
             u64::from(std::mem::replace(&mut state.revision, catalog.revision()) != catalog.revision());
         let host = |address: &Address| address.host.clone().unwrap_or_else(|| dialled.into());
-        let mut node =
-            json!({"hostname": host(&state.main), "thisNode": true, "services": by_name(&state.main.ports)});
+        let mut node = json!({"thisNode": true, "services": by_name(&state.main.ports)});
+        // Without a name every SDK keeps the host that it dialled. The Rust SDK would look up `$HOST` itself.
+        if let Some(name) = &state.main.host {
+            node["hostname"] = json!(name);
+        }
         if let Some(alternate) = &state.alternate {
             node["alternateAddresses"] =
                 json!({"external": {"hostname": host(alternate), "ports": by_name(&alternate.ports)}});

@@ -62,6 +62,11 @@ impl Store {
         }))
     }
 
+    /// Whether it was made by [`Self::temp`].
+    pub fn is_temporary(&self) -> bool {
+        self.0.temporary.is_some()
+    }
+
     /// The store's folder.
     pub fn dir(&self) -> &Path {
         &self.engine().folder.dir

@@ -80,3 +80,12 @@ fn what_is_lacking_is_named() {
     admin(&server).get("/nothing").is(404, "GET /nothing");
     admin(&server).put("/pools", "").is(405, "PUT");
 }
+
+/// The C++ SDK core aborts its process if a query's `errors` is not a list.
+#[test]
+fn a_refusal_on_the_query_port_has_that_services_form() {
+    let server = serve();
+    let refusal = admin(&server).on(Service::Query).naming("other.example").post("/query/service", "");
+    let body: serde_json::Value = serde_json::from_str(&refusal.is(403, "--advertise").body).unwrap();
+    assert_eq!(body["errors"][0]["code"], 13014);
+}

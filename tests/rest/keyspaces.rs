@@ -1,6 +1,7 @@
 //! Buckets, scopes and collections.
 
 use serde_json::json;
+use settee::server::{Config, Server};
 
 use crate::support::*;
 
@@ -58,6 +59,9 @@ fn a_flush_empties_one_bucket_and_keeps_its_collections() {
     let [ours, other] = ["b.s.c", "default.s.c"].map(|name| store.ensure_collection(name).unwrap());
     [&ours, &other].iter().for_each(|items| _ = items.upsert("k", "1").unwrap());
     let flush = || admin.post(&format!("{B}/controller/doFlush"), "");
+    flush().ok();
+    ours.insert("k", "1").unwrap();
+    admin.post(B, "flushEnabled=0").ok();
     flush().is(400, "Flush is disabled");
     admin.post(B, "flushEnabled=1").ok();
     assert_eq!(admin.get(B).json()["basicStats"]["itemCount"], 1);
@@ -73,7 +77,6 @@ fn a_flush_empties_one_bucket_and_keeps_its_collections() {
 fn readings_can_be_stored_again_after_a_flush() {
     let server = serve();
     let series = settee::Series::open(&server.store(), "default._default").unwrap();
-    admin(&server).post(&format!("{BUCKETS}/default"), "flushEnabled=1").ok();
     for _ in 0..2 {
         series.append("pump", br#"{"ts":"2026-12-01T08:15:00Z","t":1}"#).unwrap();
         assert_eq!(series.read("pump", ..).unwrap().count(), 1);
@@ -102,4 +105,11 @@ fn scopes_and_collections_are_refused_in_the_words_that_sdks_look_for() {
     admin.delete(&format!("{collections}/c")).is(404, "Collection with name c is not found");
     admin.delete(&format!("{scopes}/_default")).is(400, "default scope");
     admin.delete(&format!("{scopes}/s")).ok();
+}
+
+#[test]
+fn a_lasting_store_is_not_flushed_until_that_is_enabled() {
+    let dir = tempfile::tempdir().unwrap();
+    let server = Server::start(settee::Store::open(&dir).unwrap(), Config::on_free_ports()).unwrap();
+    admin(&server).post(&format!("{BUCKETS}/default/controller/doFlush"), "").is(400, "Flush is disabled");
 }

@@ -62,7 +62,7 @@ async fn update(call: Call, Path(name): Path<String>, form: Form) -> Result<()> 
     call.require(Permission::ManageBucket, Resource::Bucket(&name))?;
     let _managing = call.shared.managing.lock();
     let (store, catalog) = (call.shared.store(), call.catalog_with(&name)?);
-    let properties = bucket_form::update(&form, BucketProperties::of(&catalog, &name))?;
+    let properties = bucket_form::update(&form, properties_of(&call, &catalog, &name))?;
     store.set_bucket(&name, bucket_form::settings(&form, catalog.buckets()[&name].settings)?)?;
     Ok(properties.save(&store, &name)?)
 }
@@ -78,7 +78,7 @@ async fn flush(call: Call, Path(name): Path<String>) -> Result<()> {
     call.require(Permission::ManageBucket, Resource::Bucket(&name))?;
     let _managing = call.shared.managing.lock();
     let (store, catalog) = (call.shared.store(), call.catalog_with(&name)?);
-    if !BucketProperties::of(&catalog, &name).flush_enabled {
+    if !properties_of(&call, &catalog, &name).flush_enabled {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "Flush is disabled for the bucket"));
     }
     // Oldest first, so that what is derived from a collection is cleared after it.
@@ -86,6 +86,13 @@ async fn flush(call: Call, Path(name): Path<String>) -> Result<()> {
         store.collection(&info.name.to_string())?.clear()?;
     }
     Ok(())
+}
+
+/// A temporary store is for tests, which flush the buckets that it starts with.
+fn properties_of(call: &Call, catalog: &Catalog, name: &str) -> BucketProperties {
+    let usual =
+        || BucketProperties { flush_enabled: call.shared.store().is_temporary(), ..Default::default() };
+    BucketProperties::saved(catalog, name).unwrap_or_else(usual)
 }
 
 fn collections_of<'a>(catalog: &'a Catalog, bucket: &str) -> impl Iterator<Item = &'a CollectionInfo> {
@@ -109,7 +116,7 @@ fn config_of(call: &Call, catalog: &Catalog, name: &str) -> Result<Value> {
 
 fn describe(call: &Call, catalog: &Catalog, name: &str, stats: Option<&Stats>) -> Result<Value> {
     let mut bucket = config_of(call, catalog, name)?;
-    let properties = BucketProperties::of(catalog, name);
+    let properties = properties_of(call, catalog, name);
     bucket_form::show(&properties, catalog.buckets()[name].settings, &mut bucket);
     let uri = format!("/pools/default/buckets/{}", name.replace('%', "%25"));
     bucket["controllers"] = json!({});

@@ -79,7 +79,8 @@ struct Client<'a> {
 impl Client<'_> {
     async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<()> {
         let answer = |request| async {
-            let mut response = self.answer(request).await.unwrap_or_else(closing);
+            let response = self.answer(request).await.unwrap_or_else(closing);
+            let mut response = Refusal::word_for(self.connection.endpoint.service, response);
             response
                 .headers_mut()
                 .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

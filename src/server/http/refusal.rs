@@ -1,49 +1,82 @@
 //! Errors as Couchbase's REST API words them. SDKs tell them apart by the wording.
 
-use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde_json::json;
 
 use crate::Error;
+use crate::server::Service;
 use crate::server::access::{AccessError, Permission};
 
 pub type Result<T> = std::result::Result<T, Refusal>;
 
-/// Stands for the field in an error that is about no one field.
+/// The key of an error that is about no one field.
 const NO_FIELD: &str = "_";
 
-/// A reply of `{"errors":{FIELD:MESSAGE}}`.
-#[derive(Debug)]
+/// Why a request was not carried out.
+#[derive(Clone, Debug)]
 pub struct Refusal {
     status: StatusCode,
-    field: &'static str,
     message: String,
+    shape: Shape,
+}
+
+/// The management service's forms of error.
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    /// `{"errors":{FIELD:MESSAGE}}`.
+    Field(&'static str),
+    JsonString,
+    Text,
 }
 
 impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, field: NO_FIELD, message: message.into() }
+        Self { status, message: message.into(), shape: Shape::Field(NO_FIELD) }
     }
 
     /// A form's field breaks a rule.
     pub fn invalid(field: &'static str, message: impl Into<String>) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, field, message: message.into() }
+        Self { shape: Shape::Field(field), ..Self::new(StatusCode::BAD_REQUEST, message) }
     }
 
     pub fn forbidden(permission: Permission) -> Self {
         Self::new(StatusCode::FORBIDDEN, format!("Forbidden. User needs the permission {permission:?}"))
     }
+
+    /// Gives a response that is a refusal the body that the service's clients can read.
+    pub(super) fn word_for(service: Service, mut response: Response) -> Response {
+        let Some(Self { status, message, shape }) = response.extensions_mut().remove() else {
+            return response;
+        };
+        let is_about_login = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        let listed = |login: u32, other: u32| {
+            let error = json!({"code": if is_about_login { login } else { other }, "msg": message});
+            Json(json!({"requestID": uuid::Uuid::new_v4().to_string(), "errors": [error], "status": "fatal"}))
+        };
+        let body = match (service, shape) {
+            (Service::Query, _) => listed(13014, 1040).into_response(),
+            (Service::Analytics, _) => listed(20000, 21000).into_response(),
+            (Service::Search, _) => Json(json!({"error": message, "status": "fail"})).into_response(),
+            (_, Shape::Field(field)) => Json(json!({"errors": {field: message}})).into_response(),
+            (_, Shape::JsonString) => Json(message).into_response(),
+            (_, Shape::Text) => message.into_response(),
+        };
+        let mut headers = std::mem::take(response.headers_mut());
+        headers.remove(header::CONTENT_LENGTH);
+        if status == StatusCode::UNAUTHORIZED {
+            let challenge = HeaderValue::from_static(r#"Basic realm="Settee", charset="UTF-8""#);
+            headers.insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        (status, headers, body).into_response()
+    }
 }
 
+/// The body comes later, from [`Refusal::word_for`].
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(json!({"errors": {self.field: self.message}}))).into_response();
-        if self.status == StatusCode::UNAUTHORIZED {
-            let challenge = HeaderValue::from_static(r#"Basic realm="Settee", charset="UTF-8""#);
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
-        }
-        response
+        (self.status, Extension(self)).into_response()
     }
 }
 
@@ -56,7 +89,9 @@ impl From<Error> for Refusal {
         };
         let (missing, taken) = (StatusCode::NOT_FOUND, StatusCode::BAD_REQUEST);
         match &error {
-            Error::BucketNotFound(_) => Self::new(missing, "Requested resource not found."),
+            Error::BucketNotFound(_) => {
+                Self { shape: Shape::Text, ..Self::new(missing, "Requested resource not found.") }
+            }
             Error::ScopeNotFound(name) => about(missing, "Scope", name, "is not found"),
             Error::CollectionNotFound(name) => about(missing, "Collection", name, "is not found"),
             Error::CollectionDropped => Self::new(missing, error.to_string()),
@@ -76,7 +111,7 @@ impl From<AccessError> for Refusal {
             AccessError::Invalid { field, message } => Self::invalid(field, message),
             AccessError::WellKnownPassword => Self::invalid("password", error.to_string()),
             AccessError::UserNotFound | AccessError::GroupNotFound => {
-                Self::new(StatusCode::NOT_FOUND, error.to_string())
+                Self { shape: Shape::JsonString, ..Self::new(StatusCode::NOT_FOUND, error.to_string()) }
             }
             AccessError::Unreadable(_) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
             AccessError::Store(error) => error.into(),

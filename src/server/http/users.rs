@@ -122,6 +122,9 @@ async fn list_roles(call: Call) -> Result<Json<Vec<Value>>> {
 }
 
 fn summary(role: &Role) -> String {
+    if role.gives(Permission::Administer) {
+        return "Has all cluster features, with security and the web console, and can read and write all data".into();
+    }
     let given = Permission::ALL.iter().filter(|&&permission| role.gives(permission));
     format!("Gives {}", Vec::from_iter(given.map(|permission| format!("{permission:?}"))).join(", "))
 }
