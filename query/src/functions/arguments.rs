@@ -110,3 +110,10 @@ pub fn whole(value: &Value) -> Option<i64> {
         _ => None,
     }
 }
+
+impl Value {
+    /// A Boolean in an object of options.
+    pub(super) fn flag(&self, name: &str, default: bool) -> bool {
+        if let Self::Bool(flag) = *self.field(name) { flag } else { default }
+    }
+}

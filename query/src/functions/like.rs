@@ -1,12 +1,14 @@
 //! LIKE patterns.
 
 use memchr::memmem::Finder;
-use regex_automata::meta::Regex;
 
 use super::Env;
+use super::patterns::Pattern;
 use crate::{Error, Result, Value};
 
 pub const DEFAULT_ESCAPE: char = '\\';
+/// Past this, the limit on a regular expression's size bounds the memory.
+const MAX_PIECES: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Token {
@@ -44,7 +46,7 @@ enum Matcher {
         last: String,
     },
     /// A pattern with `_`.
-    Regex(Regex),
+    Regex(Pattern),
 }
 
 impl Like {
@@ -75,9 +77,14 @@ impl Like {
         Ok(Self { escape, matcher })
     }
 
+    /// Whether it has no wildcard.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.matcher, Matcher::Exact(_))
+    }
+
     #[inline]
-    pub fn matches(&self, text: &str) -> bool {
-        match &self.matcher {
+    pub fn matches(&self, text: &str) -> Result<bool> {
+        Ok(match &self.matcher {
             Matcher::Exact(exact) => text == exact,
             Matcher::Pieces { first, middle, last } => {
                 let inner =
@@ -90,15 +97,12 @@ impl Like {
                     rest.is_some()
                 })
             }
-            Matcher::Regex(regex) => regex.is_match(text),
-        }
+            Matcher::Regex(regex) => regex.matches(text)?,
+        })
     }
 }
 
-/// Past this, the limit on a regular expression's size bounds the memory.
-const MAX_PIECES: usize = 1000;
-
-fn as_regex(pattern: &str, escape: char) -> Result<Regex> {
+fn as_regex(pattern: &str, escape: char) -> Result<Pattern> {
     let mut source = String::from("(?s)^");
     for token in tokens(pattern, escape) {
         match token {
@@ -110,7 +114,7 @@ fn as_regex(pattern: &str, escape: char) -> Result<Regex> {
         }
     }
     source.push('$');
-    Regex::new(&source).map_err(|_| Error::evaluation("a LIKE pattern is too long"))
+    Pattern::compile(&source)
 }
 
 impl Env<'_> {
@@ -140,7 +144,7 @@ pub fn like(value: &Value, pattern: &Value, escape: Option<&Value>, env: &mut En
         }
         _ => return Ok(Value::Null),
     };
-    Ok(env.like_pattern(pattern, escape)?.matches(text).into())
+    Ok(env.like_pattern(pattern, escape)?.matches(text)?.into())
 }
 
 /// What every string that matches starts with.

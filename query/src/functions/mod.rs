@@ -2,12 +2,28 @@
 
 pub mod aggregates;
 mod arguments;
+mod arrays;
 mod cache;
 mod conditionals;
+mod dates;
+mod encodings;
 mod env;
+mod general;
 mod like;
+mod masking;
+mod numbers;
+mod objects;
+mod operator_names;
 pub mod operators;
+mod paths;
+mod patterns;
+mod strings;
 mod sum;
+#[cfg(test)]
+mod tests;
+mod timeseries;
+mod tokens;
+mod types;
 pub mod window;
 
 use std::fmt;
@@ -19,7 +35,22 @@ pub use env::{Env, Facts};
 
 use crate::{Error, Result, Value, code};
 
-const FAMILIES: &[&[Function]] = &[conditionals::TABLE];
+const FAMILIES: &[&[Function]] = &[
+    arrays::TABLE,
+    conditionals::TABLE,
+    dates::TABLE,
+    encodings::TABLE,
+    general::TABLE,
+    numbers::TABLE,
+    objects::TABLE,
+    operator_names::TABLE,
+    paths::TABLE,
+    patterns::TABLE,
+    strings::TABLE,
+    timeseries::TABLE,
+    tokens::TABLE,
+    types::TABLE,
+];
 
 /// Functions of Couchbase's that are left out: what they need, and their names.
 const REFUSED: &[(&str, &str)] = &[
@@ -32,6 +63,8 @@ const REFUSED: &[(&str, &str)] = &[
     ),
     ("requests to other servers", "CURL AI_COMPUTE AI_RERANK MODEL_PROVIDERS NATURAL_MODEL_PROVIDERS"),
     ("the index advisor", "ADVISOR"),
+    ("Couchbase's catalogue of errors", "FINDERR"),
+    ("statements to be printed as text", "EXTRACTDDL FORMALIZE FORMALISE SANITIZE SANITIZE_STATEMENT"),
 ];
 
 /// The greatest number of arguments of a function that takes any number.
@@ -55,6 +88,8 @@ pub struct Function {
     pub propagates_null: bool,
     /// The arguments alone do not decide the result, so a call must not be folded into a constant.
     pub volatile: bool,
+    /// The result is the same throughout a statement, but another statement may get another.
+    pub reads_facts: bool,
     pub lazy: Option<Lazy>,
     code: Code,
 }
@@ -69,6 +104,7 @@ const fn function(names: &'static [&'static str], arity: RangeInclusive<usize>, 
         propagates_missing: true,
         propagates_null: true,
         volatile: false,
+        reads_facts: false,
         lazy: None,
         code,
     }
@@ -90,6 +126,10 @@ impl Function {
 
     const fn volatile(self) -> Self {
         Self { volatile: true, ..self }
+    }
+
+    const fn reading_facts(self) -> Self {
+        Self { reads_facts: true, ..self }
     }
 
     pub fn check_arity(&self, count: usize) -> Result<()> {

@@ -2,6 +2,8 @@
 
 mod frames;
 mod sliding;
+#[cfg(test)]
+mod tests;
 
 use std::ops::RangeInclusive;
 
