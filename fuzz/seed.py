@@ -77,6 +77,29 @@ def segments() -> list[bytes]:
     return found
 
 
+def request(opcode: int, extras: bytes, key: bytes, value: bytes = b"", framing: bytes = b"") -> bytes:
+    body = framing + extras + key + value
+    return struct.pack(">BBBBB3xI12x", 0x08, opcode, len(framing), len(key), len(extras), len(body)) + body
+
+
+def conversations() -> list[bytes]:
+    """Requests of each kind, after the write of the item that they are about."""
+    key = b"\0k"
+    changes = [(0xC8, 0x15, b"x.c", b'"${Mutation.CAS}"'), (0xC8, 0x24, b"y", b"\0"), (0xCF, 0, b"a", b"2")]
+    mutation = b"".join(struct.pack(">BBHI", op, bits, len(p), len(v)) + p + v for op, bits, p, v in changes)
+    requests = [
+        b"".join(request(opcode, b"", key) for opcode in (0x00, 0x83, 0xA0, 0x04, 0x0E, 0x94, 0x95)),
+        request(0x05, bytes(20), b"\0n") + request(0x1D, b"\0\0\0\1", key, framing=b"\x11\3\x50"),
+        request(0xD1, bytes(8) + b"\1", key, mutation) + request(0xCB, b"\0\1\0", key, b"b1,2"),
+        request(0xD0, b"\4", key, b"\xc5\4\0\x09$document\xd2\0\0\1b\0\0\0\0"),
+        request(0xDA, b"", b"", b'{"collection":"0","range":{"start":"YQ==","excl_end":"eg=="}}'),
+        request(0xDA, b"", b"", b'{"key_only":true,"sampling":{"samples":2}}') + request(0xDB, bytes(28), b""),
+        request(0xBB, b"", b"", b"_default.") + request(0xFE, b"", b"", b"\0\2") + request(0x91, b"", b"", bytes(8)),
+        request(0x21, b"", b"SCRAM-SHA1", b"n,,n=a,r=b") + request(0x22, b"", b"SCRAM-SHA1", b"c=biws,r=b,p=AA=="),
+    ]
+    return [b"\xf0" + request(0x01, bytes(8), key, DOCUMENT) + more for more in requests]
+
+
 def main() -> None:
     log = next(FIXTURE.glob("*.log")).read_bytes()
     whole = records(log)
@@ -85,6 +108,7 @@ def main() -> None:
         "log_records": [log, log[:PAGE].rstrip(b"\0") + b"\0" + b"".join(whole[:3])],
         "log_operations": [b"".join(record[16:] for record in whole[:count]) for count in counts],
         "segment": segments(),
+        "kv": conversations(),
     }
     for target, inputs in seeds.items():
         folder = HERE / "corpus" / target

@@ -27,11 +27,12 @@ pub struct Folder {
     durability: Durability,
     opened: Option<(Store, Host)>,
     owner: Option<Owner>,
+    is_temporary: bool,
 }
 
 impl Folder {
     pub fn new(dir: PathBuf, durability: Durability) -> Self {
-        Self { dir, durability, opened: None, owner: None }
+        Self { dir, durability, opened: None, owner: None, is_temporary: false }
     }
 
     fn store(&mut self, create: bool) -> Result<Store> {
@@ -83,7 +84,7 @@ impl StoreSource for Folder {
     #[cfg(feature = "server")]
     fn open_temp(&mut self) -> Result<Store> {
         let store = Store::temp()?;
-        self.dir = store.dir().to_owned();
+        (self.dir, self.is_temporary) = (store.dir().to_owned(), true);
         self.opened = Some((store.clone(), Host::start(&store, Durability::Never)));
         Ok(store)
     }
@@ -101,6 +102,11 @@ impl StoreSource for Folder {
     }
 
     fn release(&mut self) -> Result<()> {
-        self.opened.take().map_or(Ok(()), |(store, _host)| store.close())
+        self.opened.take().map_or(Ok(()), |(store, _host)| {
+            store.close()?;
+            // The store would do this when its last handle went, but the host's thread never lets go of one.
+            let removed = if self.is_temporary { std::fs::remove_dir_all(&self.dir) } else { Ok(()) };
+            removed.map_err(|cause| Error::Io { path: self.dir.clone(), cause })
+        })
     }
 }

@@ -8,10 +8,12 @@ use clap::Args;
 use serde::Serialize;
 use settee::server::access::{AccessError, Administrator, DEFAULT_PASSWORD, DEFAULT_USER};
 use settee::server::{Address, Certificate, Config, Endpoint, Ports, Server, ServerError, Service};
-use settee::{DEFAULT_NAME, Error, Store};
+use settee::transfer::{Seed, bucket_or_collection};
+use settee::{Error, Store};
 
 use super::arguments::Global;
-use super::{Context, Failure, Result, Status};
+use super::text::counted;
+use super::{Context, Failure, Messages, Result, Status};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -25,6 +27,9 @@ pub struct Serve {
     /// Create this bucket or collection if it is missing. May be repeated; `default` always exists
     #[arg(long, value_name = "BUCKET[.SCOPE.COLLECTION]")]
     bucket: Vec<String>,
+    /// First store this folder's KEY.json, BUCKET/KEY.json and BUCKET/SCOPE/COLLECTION/KEY.json, where the key is free
+    #[arg(long, value_name = "DIR")]
+    seed: Option<PathBuf>,
     /// 0 picks free ports for all services. Otherwise the KV port, or SERVICE=PORT for kv, mgmt, query, kvSSL…
     /// [default: Couchbase's ports]
     #[arg(long, value_name = "0|PORT|SERVICE=PORT,…", value_delimiter = ',', value_parser = port)]
@@ -122,6 +127,12 @@ impl Serve {
         if context.guest.is_some() {
             return Err(in_use.into());
         }
+        let seed = self
+            .seed
+            .as_deref()
+            .map(Seed::find)
+            .transpose()
+            .map_err(|cause| Failure::about("--seed", cause))?;
         let interrupt = context.catch_interrupt();
         let mut bound = Server::bind(self.config(global)?)?;
         let opened = if self.temp { context.store.open_temp() } else { context.store.open_or_create() };
@@ -133,7 +144,10 @@ impl Serve {
             #[cfg(unix)]
             bound.set_commands(host.remote_handler());
         }
-        self.bucket.iter().try_for_each(|name| ensure_keyspace(&store, name))?;
+        for name in &self.bucket {
+            store.ensure_collection(&bucket_or_collection(name).to_string())?;
+        }
+        seed.map_or(Ok(()), |seed| plant(&seed, &store, &context.stderr))?;
         let server = bound.serve(store)?;
         announce(&server, global, context)?;
         interrupt.wait();
@@ -171,13 +185,16 @@ impl Serve {
     }
 }
 
-/// Creates `BUCKET` or `BUCKET.SCOPE.COLLECTION` if it is missing.
-fn ensure_keyspace(store: &Store, name: &str) -> settee::Result<()> {
-    match name.matches('.').count() {
-        0 | 1 if store.catalog().buckets().contains_key(name) => Ok(()),
-        0 | 1 => store.ensure_collection(&format!("{name}.{DEFAULT_NAME}.{DEFAULT_NAME}")).map(drop),
-        _ => store.ensure_collection(name).map(drop),
+fn plant(seed: &Seed, store: &Store, stderr: &Messages) -> Result<()> {
+    if let Some(first) = seed.skipped.first() {
+        let files = counted(seed.skipped.len() as u64, "file");
+        stderr.say(format_args!(
+            "warning: --seed reads only KEY.json files, so it skipped {files}, such as {}; see `settee import`",
+            first.display()
+        ));
     }
+    seed.plant(store).map_err(|cause| Failure::about("--seed", cause))?;
+    Ok(store.sync()?)
 }
 
 fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<()> {

@@ -137,12 +137,8 @@ impl Bound {
 
 /// Speaks a connection's protocol, on its own thread, until either side ends it.
 fn converse(shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
-    match (connection.endpoint.service, shared.tls.as_ref().filter(|_| connection.endpoint.tls)) {
-        (Service::Kv, None) => kv::converse(shared, connection, connection.stream()),
-        (Service::Kv, Some(tls)) => {
-            let session = rustls::ServerConnection::new(tls.config.clone()).map_err(io::Error::other)?;
-            kv::converse(shared, connection, rustls::StreamOwned::new(session, connection.stream()))
-        }
+    match connection.endpoint.service {
+        Service::Kv => kv::converse(shared, connection),
         _ => http::converse(shared, connection),
     }
 }

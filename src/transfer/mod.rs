@@ -21,12 +21,14 @@ pub mod fuzzing;
 mod generator;
 mod import;
 mod output;
+mod seed;
 
 use std::io;
 
 pub use self::export::{Export, ExportOptions, Exported, LeftOut, Selection};
 pub use self::import::{Import, ImportOptions, Imported, Rejected};
 pub use self::output::OutputFile;
+pub use self::seed::{Seed, SeedError, bucket_or_collection};
 pub use crate::formats::{CsvOptions, DocumentFormat, JsonLayout};
 
 /// How many bad documents a summary names.

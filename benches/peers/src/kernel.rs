@@ -73,6 +73,10 @@ pub fn activity(pid: u32, period: Duration) -> Result<Activity> {
     Ok(Activity { written_bytes: passed.max(stored), cpu_nanos })
 }
 
+pub fn resident_bytes(pid: u32) -> Result<u64> {
+    Ok(proc_field(&format!("/proc/{pid}/status"), "VmRSS:").context("the process has ended")? * 1024)
+}
+
 pub fn sync_folder(dir: &Path) -> Result<()> {
     files(dir)?.iter().try_for_each(|file| Ok(File::open(file)?.sync_all()?))
 }

@@ -51,7 +51,7 @@ pub struct Args {
     /// The `settee` program to measure [default: a release build of this checkout]
     #[arg(long, value_name = "PROGRAM")]
     settee: Option<PathBuf>,
-    /// A Python interpreter that can import duckdb
+    /// A Python interpreter that can import duckdb and couchbase
     #[arg(long, value_name = "PROGRAM", env = "PEERS_PYTHON", default_value = "python3")]
     python: PathBuf,
 }

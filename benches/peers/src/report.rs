@@ -35,6 +35,10 @@ pub enum Target {
     Time(f64, Contender),
     /// Settee's figure is at most ten times that at a tenth of the size.
     Linear,
+    /// No peer's figure is below Settee's.
+    Least,
+    /// Settee's rate is at least this many times that other rate of its own.
+    Multiple(f64, f64),
 }
 
 impl Figure {
@@ -89,6 +93,15 @@ impl Row {
             }
             Target::Rate(times, peer) => against(times, peer, |own, other| own / other),
             Target::Time(times, peer) => against(times, peer, |own, other| other / own),
+            Target::Least => {
+                let peers = self.figures.iter().filter(|(contender, _)| **contender != Contender::Settee);
+                let least = peers.min_by(|a, b| a.1.value.total_cmp(&b.1.value));
+                least.map_or_else(Default::default, |(&peer, _)| against(1.0, peer, |own, other| other / own))
+            }
+            Target::Multiple(times, base) => {
+                let ratio = own.map(|own| own / base);
+                [shown(ratio), format!("{times}x one at a time"), result(ratio.map(|ratio| ratio >= times))]
+            }
             Target::Linear => {
                 let tenth = self.at_a_tenth.get(&Contender::Settee);
                 let growth = own.zip(tenth).map(|(own, tenth)| own / tenth.value);

@@ -90,7 +90,7 @@ impl Target<'_> {
     fn write(&self, request: Request<'_>, writes: &mut Writes<'_, '_>, replies: &mut Replies) -> Result<()> {
         let Request { header, key, value, preserve_expiry, .. } = request;
         let (opcode, cas, mut extras) = (header.opcode(), header.cas(), Fields(request.extras));
-        if matches!(opcode, INCREMENT | DECREMENT | GET_AND_TOUCH | GET_AND_LOCK | UNLOCK | PATH_COUNTER) {
+        if matches!(opcode, INCREMENT | DECREMENT | GET_AND_TOUCH | GET_AND_LOCK | UNLOCK) {
             self.allow(Permission::Read)?;
         }
         if !matches!(opcode, GET_AND_LOCK | UNLOCK) {

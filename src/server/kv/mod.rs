@@ -44,7 +44,7 @@ const BATCH_BYTES: usize = 256 << 10;
 /// What a client has set up on its connection.
 struct Session<'a> {
     shared: &'a Shared,
-    connection: &'a Connection,
+    on_login: &'a dyn Fn(),
     features: bootstrap::Features,
     exchange: Option<sasl::Exchange>,
     failed_logins: u8,
@@ -72,16 +72,31 @@ impl Bucket {
 }
 
 /// Answers a client until it goes, or breaks a limit.
-pub(super) fn converse(
-    shared: &Shared,
-    connection: &Connection,
-    mut stream: impl Read + Write,
-) -> io::Result<()> {
-    connection.stream().set_read_timeout(Some(PATIENCE))?;
-    connection.stream().set_write_timeout(Some(PATIENCE))?;
+pub(super) fn converse(shared: &Shared, connection: &Connection) -> io::Result<()> {
+    let (socket, trust) = (connection.stream(), &|| connection.trust());
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    match shared.tls.as_ref().filter(|_| connection.endpoint.tls) {
+        Some(tls) => {
+            let session = rustls::ServerConnection::new(tls.config.clone()).map_err(io::Error::other)?;
+            converse_over(rustls::StreamOwned::new(session, socket), shared, trust)
+        }
+        None => converse_over(socket, shared, trust),
+    }
+}
+
+#[cfg(fuzzing)]
+impl super::Server {
+    /// Answers a KV client that has no socket.
+    pub fn converse_with(&self, client: impl Read + Write) -> io::Result<()> {
+        converse_over(client, &self.shared, &|| {})
+    }
+}
+
+fn converse_over(mut stream: impl Read + Write, shared: &Shared, on_login: &dyn Fn()) -> io::Result<()> {
     let mut session = Session {
         shared,
-        connection,
+        on_login,
         features: Default::default(),
         exchange: None,
         failed_logins: 0,

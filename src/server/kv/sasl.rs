@@ -46,7 +46,7 @@ impl Session<'_> {
             }
             Some(Step::LoggedIn(login, text)) => {
                 self.login = Some(login);
-                self.connection.trust();
+                (self.on_login)();
                 replies.success(request.header).value(text.as_bytes());
             }
             None => {

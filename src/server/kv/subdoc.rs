@@ -207,6 +207,10 @@ impl Target<'_> {
         replies: &mut Replies,
     ) -> Result<()> {
         let call = Call::parse(request)?;
+        // A counter's reply shows what was there.
+        if call.specs.iter().any(|spec| spec.opcode == PATH_COUNTER) {
+            self.allow(Permission::Read)?;
+        }
         for spec in call.specs.iter().filter(|spec| spec.is_system_xattr()) {
             self.allow(Permission::WriteSystemXattrs)?;
             if spec.opcode == BODY_FROM_XATTR {

@@ -54,6 +54,9 @@ impl<'a> Mutations<'a> {
                 return Err(Error::MisplacedBinary);
             }
             if spec.expand_macros {
+                if spec.op == Change::Edit(Edit::AddUnique) {
+                    return Err(Error::InvalidArgument("add-unique takes no macro"));
+                }
                 if !spec.xattr {
                     return Err(Error::MacroOutsideXattr);
                 }

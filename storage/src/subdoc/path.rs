@@ -62,7 +62,9 @@ impl Path {
             if components.len() == MAX_DEPTH {
                 return Err(PathError::TooDeep);
             }
-            let (component, rest) = match text.strip_prefix('[') {
+            // As in Couchbase, `a.[0]` is `a[0]`.
+            let dotted_index = text.strip_prefix(".[").filter(|_| !components.is_empty());
+            let (component, rest) = match dotted_index.or(text.strip_prefix('[')) {
                 Some(index) => parse_index(index)?,
                 None if components.is_empty() => parse_key(text)?,
                 None => parse_key(

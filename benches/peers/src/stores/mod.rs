@@ -29,6 +29,8 @@ pub enum Contender {
     Fjall,
     Sqlite,
     Duckdb,
+    Memcached,
+    Redis,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +77,12 @@ pub trait Store {
 impl Contender {
     /// Whether it can be opened as a [`Store`].
     pub fn is_embedded(self) -> bool {
-        self != Self::Duckdb
+        !matches!(self, Self::Duckdb | Self::Memcached | Self::Redis)
+    }
+
+    /// Whether it runs as a server.
+    pub fn serves(self) -> bool {
+        matches!(self, Self::Settee | Self::Memcached | Self::Redis)
     }
 
     /// Whether it takes part in the works that write. Block size matters little to those.
@@ -91,7 +98,7 @@ impl Contender {
             Self::Redb => Box::new(redb::Redb::open(dir, settings)?),
             Self::Fjall => Box::new(fjall::Fjall::open(dir, settings)?),
             Self::Sqlite => Box::new(sqlite::Sqlite::open(dir, settings)?),
-            Self::Duckdb => bail!("DuckDB only loads files"),
+            Self::Duckdb | Self::Memcached | Self::Redis => bail!("{self} cannot be embedded"),
         })
     }
 }
@@ -106,6 +113,8 @@ impl Display for Contender {
             Self::Fjall => "fjall",
             Self::Sqlite => "SQLite",
             Self::Duckdb => "DuckDB",
+            Self::Memcached => "memcached",
+            Self::Redis => "Redis",
         })
     }
 }

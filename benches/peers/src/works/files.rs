@@ -44,7 +44,7 @@ pub fn size(bench: &Bench) -> Result<Vec<Row>> {
         Ok((kernel::folder_bytes(dir)? as f64 / bench.workload.readings.len() as f64).into())
     };
     let (mut loaded, mut compacted) = (Figures::new(), Figures::new());
-    for contender in bench.contenders(|_| true) {
+    for contender in bench.contenders(|contender| contender.is_embedded() || loads_files(contender)) {
         if !loads_files(contender) {
             compacted.insert(contender, per_reading(&bench.filled(contender)?)?);
             continue;

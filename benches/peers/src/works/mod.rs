@@ -5,6 +5,7 @@ mod files;
 mod large_item;
 mod reads;
 mod scale;
+mod serve;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -34,6 +35,8 @@ pub enum Work {
     Day,
     /// Peak heap of `settee ingest`
     Heap,
+    /// `settee serve` against memcached and Redis
+    Serve,
     /// Millions of items and a long fleet; only when named
     Scale,
 }
@@ -55,6 +58,7 @@ impl Work {
             Self::Get => reads::measure::<reads::Get>(bench),
             Self::Day => reads::measure::<crate::workload::Day>(bench),
             Self::Heap => files::heap(bench),
+            Self::Serve => serve::measure(bench),
             Self::Scale => scale::measure(bench),
         }
     }
