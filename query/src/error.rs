@@ -18,22 +18,38 @@ pub mod code {
     pub const AMBIGUOUS_REFERENCE: u32 = 3080;
     pub const SEMANTICS: u32 = 3100;
     pub const NOT_SUPPORTED: u32 = 3230;
+    pub const RECURSION_LIMIT: u32 = 3306;
     pub const DUPLICATE_ALIAS: u32 = 4020;
     pub const NO_PREPARED: u32 = 4040;
+    pub const PREPARED_EXISTS: u32 = 4060;
     pub const NOT_GROUPED: u32 = 4210;
     pub const INDEX_EXISTS: u32 = 4300;
     pub const INTERNAL: u32 = 5000;
     pub const EVALUATION: u32 = 5010;
+    pub const NO_KEY: u32 = 5050;
+    pub const NO_VALUE: u32 = 5060;
+    pub const BAD_OPTIONS: u32 = 5071;
+    pub const CHANGED_TWICE: u32 = 5320;
+    pub const INSERTED_TWICE: u32 = 5330;
     pub const MEMORY: u32 = 5500;
     pub const NO_FUNCTION: u32 = 10101;
+    pub const FUNCTION_ARGUMENTS: u32 = 10104;
+    pub const CALLS_TOO_DEEP: u32 = 10112;
     pub const NO_KEYSPACE: u32 = 12003;
     pub const MUTATION: u32 = 12009;
     pub const NO_INDEX: u32 = 12016;
     pub const NO_SCOPE: u32 = 12021;
     pub const CAS_MISMATCH: u32 = 12033;
     pub const FORBIDDEN: u32 = 13014;
+    pub const NOT_IN_TRANSACTION: u32 = 17002;
+    pub const NO_TRANSACTION: u32 = 17004;
+    pub const BEGIN: u32 = 17006;
+    pub const COMMIT: u32 = 17007;
+    pub const NO_SAVEPOINT: u32 = 17009;
+    pub const TRANSACTION_TIMEOUT: u32 = 17010;
     pub const KEY_EXISTS: u32 = 17012;
     pub const KEY_NOT_FOUND: u32 = 17014;
+    pub const XATTRS_IN_TRANSACTION: u32 = 17023;
 }
 
 /// Why a statement failed, or a warning about one that did not.
@@ -75,6 +91,12 @@ impl Error {
         Self::new(code::EVALUATION, message)
     }
 
+    /// Names what was probably meant.
+    pub(crate) fn meaning(mut self, name: &str) -> Self {
+        self.0.message += &format!("; did you mean {name}?");
+        self
+    }
+
     /// Says where in the statement, unless that is known already.
     pub(crate) fn at(mut self, place: Place) -> Self {
         self.0.place.get_or_insert(place);
@@ -88,21 +110,15 @@ impl Error {
     }
 
     /// Suggests the name that is nearest to an unknown one, if any is near.
-    pub(crate) fn suggesting<S: AsRef<str>>(
-        mut self,
-        unknown: &str,
-        known: impl IntoIterator<Item = S>,
-    ) -> Self {
+    pub(crate) fn suggesting<S: AsRef<str>>(self, unknown: &str, known: impl IntoIterator<Item = S>) -> Self {
         let unknown = unknown.to_lowercase();
         let distance = |name: &S| strsim::osa_distance(&unknown, &name.as_ref().to_lowercase());
         let nearest = known
             .into_iter()
             .filter(|name| name.as_ref().len().abs_diff(unknown.len()) < 4)
             .min_by_key(distance);
-        if let Some(name) = nearest.filter(|name| distance(name) <= unknown.len().div_ceil(3).min(3)) {
-            self.0.message += &format!("; did you mean {}?", name.as_ref());
-        }
-        self
+        let near = nearest.filter(|name| distance(name) <= unknown.len().div_ceil(3).min(3));
+        near.into_iter().fold(self, |error, name| error.meaning(name.as_ref()))
     }
 
     /// Its [`code`].

@@ -2,11 +2,24 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod bind;
 mod budget;
+mod context;
+mod definitions;
+mod document;
+mod engine;
 mod error;
+mod execute;
 mod functions;
+mod plan;
+mod prepared;
+mod request;
 pub mod syntax;
+mod transaction;
 mod value;
+mod write;
 
+pub use engine::Engine;
 pub use error::{Error, Place, Result, code};
+pub use request::{Authority, Columns, Outcome, Privilege, Request, Scope, Sink};
 pub use value::{Array, Object, Text, Value};

@@ -34,6 +34,11 @@ impl Collection {
         self.store.catalog().collection(self.id).cloned()
     }
 
+    /// The Unix time, or 0, at which an item written now with `expiry` would expire.
+    pub fn expiry_of(&self, expiry: crate::Expiry) -> Result<u32> {
+        expiry.resolve(&self.store.catalog(), self.id, self.store.now())
+    }
+
     /// Changes its settings.
     pub fn set(&self, settings: CollectionSettings) -> Result<()> {
         self.store.engine().change_catalog(|catalog, view| {

@@ -1,10 +1,6 @@
 //! Statements that define things, and the look-ups by which other statements use them.
 //!
 //! Indexes, functions and sequences are texts in the store's catalog, and are dropped with what owns them.
-//!
-//! The engine keeps a [`Cache`] in its field `definitions`, and what needs the planner is asked of the [`Context`]:
-//! `evaluate` works out an expression with no row, `check_function` binds a new function's body, `explain_function`
-//! gives the plans of a body's subqueries, and `prepared_statements` gives the rows of `system:prepareds`.
 
 mod containers;
 mod functions;

@@ -34,7 +34,9 @@ const KEYSPACES: &[(&str, Lister)] = &[
         let services = ["index", "kv", "n1ql"].into_iter().map(Value::from).collect();
         Ok(one(DATASTORE, [("name", DATASTORE.into()), ("services", services)]))
     }),
-    ("prepareds", |context| Ok(context.prepared_statements())),
+    ("prepareds", |context| {
+        context.authorize(Privilege::ReadSystem, &[]).map(|()| context.engine.prepared.catalog())
+    }),
     ("scopes", |context| Ok(scopes(context, false))),
     ("sequences", sequences::catalog),
 ];

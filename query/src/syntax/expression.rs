@@ -183,6 +183,22 @@ pub struct Call {
     pub over: Option<Window>,
 }
 
+impl Call {
+    /// A call with nothing but arguments.
+    pub fn plain(name: Name, arguments: Vec<Expr>) -> Self {
+        Self {
+            name,
+            arguments,
+            star: false,
+            distinct: false,
+            filter: None,
+            ignore_nulls: None,
+            from_last: None,
+            over: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Window {
     /// The named window that this is, or extends.

@@ -5,6 +5,7 @@ mod needs;
 mod object;
 mod parse;
 mod print;
+mod reprint;
 
 use std::sync::Arc;
 
@@ -128,6 +129,16 @@ impl Value {
     /// An object with these fields.
     pub fn object<N: Into<Text>>(fields: impl IntoIterator<Item = (N, Self)>) -> Self {
         Self::Object(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    }
+
+    /// Whether both are plainly the same. That takes no time: arrays and objects must be clones of each other.
+    #[inline]
+    pub(crate) fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Array(a), Self::Array(b)) => std::ptr::eq(a.as_slice(), b.as_slice()),
+            (Self::Object(a), Self::Object(b)) => std::ptr::eq(a.iter().as_slice(), b.iter().as_slice()),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
+        }
     }
 
     /// Takes the value's size from `room`. Fails if it is too deep, or leaves no room.

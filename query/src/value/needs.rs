@@ -7,11 +7,13 @@ use super::Text;
 pub(crate) struct Needs {
     /// Everything from here down.
     pub all: bool,
-    /// If the value is an object: these fields, in order of name.
+    /// If the value is an object: these fields, in order of name. They stay listed beside `all`.
     pub fields: Vec<(Text, Needs)>,
     /// If the value is an array: this of each element.
     pub elements: Option<Box<Needs>>,
 }
+
+static ALL: Needs = Needs::ALL;
 
 impl Needs {
     pub const ALL: Self = Self { all: true, fields: Vec::new(), elements: None };
@@ -30,7 +32,7 @@ impl Needs {
     #[inline]
     pub fn of_field(&self, name: &str) -> Option<&Self> {
         if self.all {
-            Some(self)
+            Some(&ALL)
         } else {
             self.fields.iter().find(|field| field.0 == name).map(|field| &field.1)
         }
@@ -38,14 +40,11 @@ impl Needs {
 
     #[inline]
     pub fn of_elements(&self) -> Option<&Self> {
-        if self.all { Some(self) } else { self.elements.as_deref() }
+        if self.all { Some(&ALL) } else { self.elements.as_deref() }
     }
 
     pub fn add(&mut self, other: Self) {
-        if self.all || other.all {
-            *self = Self::ALL;
-            return;
-        }
+        self.all |= other.all;
         for (name, needs) in other.fields {
             match self.fields.binary_search_by(|field| field.0.cmp(&name)) {
                 Ok(index) => self.fields[index].1.add(needs),
@@ -57,10 +56,18 @@ impl Needs {
         }
     }
 
+    pub fn depth(&self) -> usize {
+        let inner = self.fields.iter().map(|(_, needs)| needs).chain(self.elements.as_deref());
+        inner.map(|needs| needs.depth() + 1).max().unwrap_or(0)
+    }
+
     /// The wanted paths, as EXPLAIN shows them.
     pub fn paths(&self, prefix: &str) -> Vec<String> {
+        if self.all || *self == Self::TYPE {
+            return vec![prefix.into()];
+        }
         let fields = self.fields.iter().flat_map(|(name, needs)| needs.paths(&format!("{prefix}.{name}")));
         let elements = self.elements.iter().flat_map(|needs| needs.paths(&format!("{prefix}[*]")));
-        fields.chain(elements).chain(self.all.then(|| prefix.into())).collect()
+        fields.chain(elements).collect()
     }
 }

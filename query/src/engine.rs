@@ -1,0 +1,220 @@
+//! The way in: takes a request from text to rows.
+
+use parking_lot::Mutex;
+use settee_storage::Store;
+
+use crate::bind::{self, Surroundings};
+use crate::budget::{Budget, with_stack};
+use crate::context::Context;
+use crate::execute::Runner;
+use crate::functions::Facts;
+use crate::plan::Program;
+use crate::prepared::{Prepared, Prepareds};
+use crate::syntax::{self, Call, Expr, Statement};
+use crate::transaction::{Staging, Transactions};
+use crate::{Columns, Error, Outcome, Request, Result, Sink, Text, Value, code, definitions};
+
+/// Runs SQL++ on a store. It holds the prepared statements and the open transactions, and threads can share it.
+pub struct Engine {
+    store: Store,
+    pub(crate) prepared: Prepareds,
+    pub(crate) definitions: definitions::Cache,
+    transactions: Transactions,
+}
+
+impl Engine {
+    /// An engine for a store, which it keeps open.
+    pub fn new(store: Store) -> Self {
+        Self {
+            store,
+            prepared: Prepareds::default(),
+            definitions: Default::default(),
+            transactions: Transactions::default(),
+        }
+    }
+
+    /// Runs a statement and gathers its rows, or returns its first error.
+    pub fn query(&self, request: &Request) -> Result<Vec<Value>> {
+        let mut rows = Vec::new();
+        self.run(request, &mut rows).errors.into_iter().next().map_or(Ok(rows), Err)
+    }
+
+    /// Runs a statement, and gives `sink` each row as it is found. It sees every write acknowledged before this call.
+    pub fn run(&self, request: &Request, sink: &mut dyn Sink) -> Outcome {
+        let facts = Facts {
+            budget: Budget::new(request.timeout, request.memory_limit, request.stop.clone()),
+            now: jiff::Timestamp::from_nanosecond(self.store.now().into()).unwrap_or_default(),
+            store: self.store.clone(),
+            user: request.user(),
+            request_id: request.id.clone(),
+            warnings: Mutex::default(),
+        };
+        let outcome = Mutex::default();
+        let run = Run { engine: self, request, facts: &facts, outcome: &outcome };
+        let ended = with_stack(|| run.statement(&syntax::parse(&request.statement)?, sink));
+        let mut outcome: Outcome = outcome.into_inner();
+        outcome.errors.extend(ended.err());
+        Outcome { warnings: facts.warnings.into_inner(), ..outcome }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    engine: &'a Engine,
+    request: &'a Request,
+    facts: &'a Facts,
+    outcome: &'a Mutex<Outcome>,
+}
+
+impl<'a> Run<'a> {
+    fn statement(self, statement: &Statement, sink: &mut dyn Sink) -> Result<()> {
+        let engine = self.engine;
+        match statement {
+            Statement::Transaction(statement) => {
+                let row = engine.transactions.run(statement, self.request, &engine.store)?;
+                row.map_or(Ok(()), |row| only_row(row, sink))
+            }
+            Statement::Execute { name, using } => self.execute(name, using.as_ref(), sink),
+            _ => {
+                let Some(transaction) = engine.transactions.of(self.request)? else {
+                    return run_within(&self.context(None)?, statement, sink);
+                };
+                let staging = &mut transaction.lock().staging;
+                let ended =
+                    self.context(Some(staging)).and_then(|context| run_within(&context, statement, sink));
+                staging.end_statement(ended.is_ok());
+                ended.inspect_err(|_| self.outcome.lock().mutations = 0)
+            }
+        }
+    }
+
+    fn context(self, staged: Option<&'a Staging>) -> Result<Context<'a>> {
+        let Self { engine, request, facts, outcome } = self;
+        Ok(Context { engine, request, snapshot: engine.store.snapshot()?, facts, staged, outcome })
+    }
+
+    fn execute(self, name: &Text, using: Option<&Expr>, sink: &mut dyn Sink) -> Result<()> {
+        let prepared = self.engine.prepared.find(name, self.request.scope.as_ref())?;
+        if matches!(prepared.statement, Statement::Execute { .. }) {
+            return Err(Error::new(code::SEMANTICS, "a prepared statement cannot be an EXECUTE of another"));
+        }
+        let Some(using) = using else { return self.statement(&prepared.statement, sink) };
+        if !self.request.named.is_empty() || !self.request.positional.is_empty() {
+            return Err(Error::new(
+                code::BAD_ARGUMENT,
+                "EXECUTE cannot have both USING and the request's own parameters",
+            ));
+        }
+        let mut request = self.request.clone();
+        match self.context(None)?.evaluate(using)? {
+            Value::Array(values) => request.positional = values.to_vec(),
+            Value::Object(fields) => {
+                request.named = fields
+                    .iter()
+                    .map(|(name, value)| (name.trim_start_matches('$').into(), value.clone()))
+                    .collect();
+            }
+            _ => {
+                return Err(Error::new(code::BAD_ARGUMENT, "USING takes an array or an object of parameters"));
+            }
+        }
+        Run { request: &request, ..self }.statement(&prepared.statement, sink)
+    }
+}
+
+impl Context<'_> {
+    /// The value of an expression that has no row.
+    pub fn evaluate(&self, expr: &Expr) -> Result<Value> {
+        let program = bind::value(expr, &[], Surroundings::of(self), self)?;
+        let mut value = Vec::new();
+        Runner::new(self, &program.layout).run(&program, &mut |row| value.row(row))?;
+        Ok(value.pop().unwrap_or_default())
+    }
+
+    /// Refuses a body that could never run. The keyspaces and functions that it uses may yet change.
+    pub fn check_function(&self, function: &definitions::UserFunction) -> Result<()> {
+        let may_pass = [code::NO_KEYSPACE, code::NO_SCOPE, code::FUNCTION_ARGUMENTS, code::FORBIDDEN];
+        bind::function(function, self)
+            .err()
+            .filter(|error| !may_pass.contains(&error.code()))
+            .map_or(Ok(()), Err)
+    }
+
+    pub fn explain_function(&self, function: &definitions::UserFunction) -> Result<Value> {
+        Ok(bind::function(function, self)?
+            .explain()
+            .field("~subqueries")
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+            .into())
+    }
+}
+
+fn run_within(context: &Context, statement: &Statement, sink: &mut dyn Sink) -> Result<()> {
+    match statement {
+        Statement::Prepare { name, statement, text, .. } => {
+            // Parameters come later, and the statement cannot be checked past the first of them.
+            let columns = match plan(context, statement) {
+                Err(error) if error.code() != code::EVALUATION => return Err(error),
+                planned => planned.ok().flatten().map(|(_, columns)| columns).unwrap_or_default(),
+            };
+            let name = name.clone().unwrap_or_else(|| Prepared::name_for(text));
+            let (scope, statement) = (context.request.scope.clone(), (**statement).clone());
+            context.engine.prepared.add(Prepared {
+                name: name.clone(),
+                scope,
+                text: text.clone(),
+                statement,
+            })?;
+            let fields = [
+                ("name", name.into()),
+                ("text", context.request.statement.as_str().into()),
+                ("signature", columns.signature),
+            ];
+            only_row(Value::object(fields.into_iter().chain([("encoded_plan", "".into())])), sink)
+        }
+        Statement::Define(definition) => definitions::run(definition, context, sink),
+        Statement::Explain { statement, analyze: false } => {
+            let cannot = || {
+                Error::new(code::SEMANTICS, "EXPLAIN takes a SELECT or a statement that changes documents")
+            };
+            let (program, _) = plan(context, statement)?.ok_or_else(cannot)?;
+            only_row(
+                Value::object([
+                    ("plan", program.explain()),
+                    ("text", context.request.statement.as_str().into()),
+                ]),
+                sink,
+            )
+        }
+        _ => {
+            if matches!(statement, Statement::Change(_)) {
+                context.check_writable()?;
+            }
+            let cannot = || Error::new(code::NOT_SUPPORTED, "this statement cannot be run here");
+            let (program, columns) = plan(context, statement)?.ok_or_else(cannot)?;
+            sink.columns(columns)?;
+            Runner::new(context, &program.layout).run(&program, &mut |row| sink.row(row))
+        }
+    }
+}
+
+/// None for a statement that has no plan.
+fn plan(context: &Context, statement: &Statement) -> Result<Option<(Program, Columns)>> {
+    let around = Surroundings::of(context);
+    Ok(Some(match statement {
+        Statement::Select(select) => bind::query(select, around, context)?,
+        Statement::Change(change) => bind::change(change, context)?,
+        Statement::ExecuteFunction { name, arguments } => {
+            let call = Call::plain(name.clone(), arguments.clone());
+            (bind::value(&Expr::Call(Box::new(call)), &[], around, context)?, Columns::default())
+        }
+        _ => return Ok(None),
+    }))
+}
+
+pub(crate) fn only_row(row: Value, sink: &mut dyn Sink) -> Result<()> {
+    sink.columns(Columns { names: Vec::new(), signature: "json".into() })?;
+    sink.row(row)
+}

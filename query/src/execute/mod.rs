@@ -1,0 +1,151 @@
+//! Runs a plan. Rows are pushed: each step sets its slots of the frame and calls what comes next.
+
+mod block;
+mod calls;
+mod change;
+mod combine;
+mod comprehension;
+mod edit;
+mod evaluate;
+mod exclude;
+mod group;
+mod join;
+mod recursion;
+mod scan;
+mod sort;
+mod window;
+
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use crate::budget::{Budget, Reservation};
+use crate::context::Context;
+use crate::functions::Env;
+use crate::plan::{Layout, Program, Slot, Work};
+use crate::{Result, Value};
+
+/// How many rows or elements are handled between looks at the clock.
+const TICKS_PER_CHECK: u32 = 128;
+
+/// Whether more rows are wanted.
+pub(crate) type Flow = Result<ControlFlow<()>>;
+pub(crate) const MORE: Flow = Ok(ControlFlow::Continue(()));
+const ENOUGH: Flow = Ok(ControlFlow::Break(()));
+
+/// Is given each row, which is in the frame.
+type Next<'n, 'a> = &'n mut dyn FnMut(&mut Runner<'a>) -> Flow;
+/// Is given each result.
+type Emit<'e, 'a> = &'e mut dyn FnMut(&mut Runner<'a>, Value) -> Flow;
+
+/// Returns from the function on an error, or if no more rows are wanted.
+macro_rules! go_on {
+    ($flow:expr) => {
+        if $flow?.is_break() {
+            return $crate::execute::ENOUGH;
+        }
+    };
+}
+use go_on;
+
+/// The state of one thread of a running statement.
+pub(crate) struct Runner<'a> {
+    pub context: &'a Context<'a>,
+    env: Env<'a>,
+    frame: Frame<'a>,
+    /// The arguments of the calls under way.
+    arguments: Vec<Value>,
+    functions: calls::Functions<'a>,
+    ticks: u32,
+}
+
+/// The variables of a statement or of one call of a function, and what it remembers.
+struct Frame<'a> {
+    slots: Vec<Value>,
+    memos: Vec<Option<Memo<'a>>>,
+}
+
+/// Something that holds for as long as its inputs are the same.
+struct Memo<'a> {
+    inputs: Vec<Value>,
+    kept: Kept,
+    _memory: Reservation<'a>,
+}
+
+enum Kept {
+    /// Only that it has been asked for once.
+    Nothing,
+    Value(Value),
+    Set(evaluate::Members),
+    Table(Rc<join::Rows>),
+}
+
+impl Frame<'_> {
+    fn new(layout: &Layout) -> Self {
+        Self {
+            slots: vec![Value::Missing; layout.names.len()],
+            memos: (0..layout.memos).map(|_| None).collect(),
+        }
+    }
+
+    fn values(&self, slots: &[Slot]) -> Vec<Value> {
+        slots.iter().map(|&slot| self.slots[slot].clone()).collect()
+    }
+
+    fn restore(&mut self, slots: impl IntoIterator<Item = Slot>, values: &[Value]) {
+        slots.into_iter().zip(values).for_each(|(slot, value)| self.slots[slot].clone_from(value));
+    }
+
+    fn recall(&self, memo: usize, inputs: &[Slot]) -> Option<&Kept> {
+        let memo = self.memos[memo].as_ref()?;
+        inputs
+            .iter()
+            .zip(&memo.inputs)
+            .all(|(&slot, then)| self.slots[slot].is_identical(then))
+            .then_some(&memo.kept)
+    }
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(context: &'a Context<'a>, layout: &Layout) -> Self {
+        let (env, frame) = (Env::new(context.facts), Frame::new(layout));
+        Self { context, env, frame, arguments: Vec::new(), functions: calls::Functions::default(), ticks: 0 }
+    }
+
+    /// Runs the program that the runner was made for.
+    pub fn run(&mut self, program: &Program, row: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+        match &program.work {
+            Work::Query(query) => {
+                self.query(query, &mut |runner, value| row(runner.printable(value)?).and(MORE)).map(drop)
+            }
+            Work::Change(change) => self.change(change, row),
+            Work::Value(expr) => self.evaluate(expr).and_then(|value| row(self.printable(value)?)),
+        }
+    }
+
+    fn budget(&self) -> &'a Budget {
+        &self.context.facts.budget
+    }
+
+    /// A value that is safe to build on: however much of it is shared, it is neither too large nor too deep.
+    #[inline]
+    pub fn admit(&self, value: Value) -> Result<Value> {
+        if matches!(value, Value::Array(_) | Value::Object(_)) {
+            self.budget().admit(&value)?;
+        }
+        Ok(value)
+    }
+
+    fn printable(&self, value: Value) -> Result<Value> {
+        self.admit(if value.is_missing() { Value::Null } else { value })
+    }
+
+    #[inline]
+    fn tick(&mut self) -> Result<()> {
+        self.ticks = self.ticks.wrapping_add(1);
+        if self.ticks.is_multiple_of(TICKS_PER_CHECK) { self.budget().check_time() } else { Ok(()) }
+    }
+
+    fn remember(&mut self, memo: usize, inputs: &[Slot], kept: Kept, memory: Reservation<'a>) {
+        self.frame.memos[memo] = Some(Memo { inputs: self.frame.values(inputs), kept, _memory: memory });
+    }
+}

@@ -1,0 +1,133 @@
+//! Reading a collection's documents into the frame.
+
+use std::ops::Bound;
+
+use settee_storage::KeyRange;
+
+use super::{Flow, MORE, Next, Runner, go_on};
+use crate::context::path_of;
+use crate::document::{Document, id};
+use crate::functions::operators;
+use crate::plan::{Access, Expr, Join, KeyBound, Reads, Scan};
+use crate::value::Needs;
+use crate::{Privilege, Result, Value};
+
+impl<'a> Runner<'a> {
+    /// Calls `next` for each document that meets `conditions`.
+    pub(super) fn scan(&mut self, join: &Join, scan: &Scan, conditions: &[Expr], next: Next<'_, 'a>) -> Flow {
+        let (snapshot, collection) = (&self.context.snapshot, &scan.collection);
+        let staged = self.context.staged.and_then(|staged| staged.of(collection.id()));
+        let sees_system_xattrs = self.context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
+        let mut visit = |runner: &mut Self, document: Document| {
+            runner.tick()?;
+            let load =
+                |runner: &mut Self, reads: &Reads| runner.load(join, reads, document, sees_system_xattrs);
+            load(runner, scan.first_reads.as_ref().unwrap_or(&scan.reads))?;
+            if !runner.all_hold(conditions)? {
+                return MORE;
+            }
+            if scan.first_reads.is_some() {
+                load(runner, &scan.reads)?;
+            }
+            next(runner)
+        };
+        let range = match &scan.access {
+            Access::Range(bounds) => self.key_range(bounds)?,
+            access => {
+                for key in self.listed_keys(access)?.iter().filter_map(Value::as_str) {
+                    self.tick()?;
+                    if let Some(version) = self.context.version(collection, key.as_bytes())? {
+                        go_on!(visit(self, version.document()));
+                    }
+                }
+                return MORE;
+            }
+        };
+        let only_id = Needs::ALL.in_field("id".into());
+        if staged.is_none()
+            && scan.reads.body.is_none()
+            && scan.reads.meta.as_ref().is_none_or(|needs| *needs == only_id)
+        {
+            let mut keys = snapshot.keys(collection, range)?;
+            while let Some(key) = keys.next_key()? {
+                self.tick()?;
+                if let Some(slot) = join.meta.filter(|_| scan.reads.meta.is_some()) {
+                    self.frame.slots[slot] = Value::object([("id", id(key))]);
+                }
+                if self.all_hold(conditions)? {
+                    go_on!(next(self));
+                }
+            }
+            return MORE;
+        }
+        let (mut items, mut slot) = (snapshot.scan(collection, range)?, None);
+        while let Some(item) = items.next_into(&mut slot).map(|()| slot.as_ref())? {
+            if staged.is_none_or(|staged| !staged.contains_key(item.key())) {
+                go_on!(visit(self, Document::stored(item.key(), item.value(), item.meta())));
+            }
+        }
+        // The conditions that gave the range are still tested, so these need not be within it.
+        for version in
+            staged.into_iter().flat_map(|staged| staged.values()).filter_map(|write| write.version.as_ref())
+        {
+            go_on!(visit(self, version.document()));
+        }
+        MORE
+    }
+
+    fn load(
+        &mut self,
+        join: &Join,
+        reads: &Reads,
+        document: Document,
+        sees_system_xattrs: bool,
+    ) -> Result<()> {
+        if let Some(needs) = &reads.body {
+            self.frame.slots[join.slot] = document.body(needs)?;
+        }
+        if let (Some(slot), Some(needs)) = (join.meta, &reads.meta) {
+            self.frame.slots[slot] = document.meta(needs, sees_system_xattrs);
+        }
+        Ok(())
+    }
+
+    fn listed_keys(&mut self, access: &Access) -> Result<Vec<Value>> {
+        Ok(match access {
+            Access::Keys(keys) => one_or_many(self.evaluate(keys)?),
+            Access::KeySet(lists) => {
+                let mut keys: Vec<_> = self.evaluate_all(lists)?.into_iter().flat_map(one_or_many).collect();
+                keys.sort_unstable();
+                keys.dedup();
+                keys
+            }
+            Access::Range(_) => Vec::new(),
+        })
+    }
+
+    fn key_range(&mut self, bounds: &[(KeyBound, Expr)]) -> Result<KeyRange> {
+        let (mut start, mut end) = (Vec::new(), None::<Vec<u8>>);
+        for (bound, expr) in bounds {
+            let Value::String(text) = self.evaluate(expr)? else { continue };
+            let (low, high) = match bound {
+                KeyBound::AtLeast => (text.as_bytes().to_vec(), None),
+                KeyBound::AtMost => (Vec::new(), Some(text.as_bytes().to_vec())),
+                KeyBound::Like => {
+                    let prefix = operators::like_prefix(&text, '\\').into_bytes();
+                    // No text has this byte, so it comes after every key with the prefix.
+                    (prefix.clone(), Some([&prefix[..], &[u8::MAX]].concat()).filter(|_| !prefix.is_empty()))
+                }
+            };
+            start = start.max(low);
+            end = end.into_iter().chain(high).min();
+        }
+        Ok(KeyRange::new((Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Included))))
+    }
+}
+
+pub(super) fn one_or_many(value: Value) -> Vec<Value> {
+    match value {
+        Value::Missing => Vec::new(),
+        Value::Array(values) => values.to_vec(),
+        value => vec![value],
+    }
+}

@@ -1,0 +1,39 @@
+//! The plan of a statement that changes documents.
+
+use settee_storage::{Collection, Keyspace};
+
+use super::{Binding, Expr, Slot, Step};
+use crate::value::Needs;
+
+pub(crate) struct Change {
+    pub collection: Collection,
+    pub name: Keyspace,
+    /// Holds the document to change, and for RETURNING the changed one.
+    pub slot: Slot,
+    /// Holds its `META()`, which is MISSING if there is no such document.
+    pub meta: Slot,
+    pub offset: Option<Expr>,
+    pub limit: Option<Expr>,
+    pub steps: Vec<Step>,
+    /// For each row, the first that applies is taken.
+    pub actions: Vec<(Option<Expr>, Action)>,
+    /// Whether changing a document twice is an error, as in MERGE.
+    pub once_each: bool,
+    pub returning: Option<Expr>,
+    /// What RETURNING uses of `META()`.
+    pub returned_meta: Needs,
+}
+
+pub(crate) enum Action {
+    Insert { upsert: bool, key: Expr, value: Expr, options: Option<Expr> },
+    Update(Vec<Edit>),
+    Delete,
+}
+
+pub(crate) struct Edit {
+    pub path: Expr,
+    /// MISSING for UNSET.
+    pub value: Expr,
+    pub loops: Vec<Vec<Binding>>,
+    pub condition: Option<Expr>,
+}

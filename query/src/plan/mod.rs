@@ -1,0 +1,247 @@
+//! The plan: a statement with its names resolved to slots of one frame, and its ways of reading chosen.
+//!
+//! `bind` makes the tree as the statement was written. [`optimize`] then edits it in place: it folds constants,
+//! moves each condition to the earliest step that can test it, chooses how each source is read and joined, and
+//! works out which parts of each document are used.
+
+mod access;
+mod change;
+mod explain;
+mod expr;
+mod needs;
+mod optimize;
+mod show;
+mod walk;
+
+pub(crate) use change::*;
+pub(crate) use expr::*;
+pub(crate) use optimize::optimize;
+use settee_storage::{Collection, Keyspace};
+pub(crate) use walk::{Part, Slots};
+
+use crate::functions::aggregates::Aggregate;
+use crate::functions::window::WindowFunction;
+use crate::syntax::{Frame, SetOperation};
+use crate::value::Needs;
+use crate::{Text, Value};
+
+/// A variable's position in the frame.
+pub(crate) type Slot = usize;
+/// The position of something that a running statement remembers, such as a subquery's last result.
+pub(crate) type MemoId = usize;
+
+/// What a frame must hold to run something.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Layout {
+    /// Each slot's name.
+    pub names: Vec<Text>,
+    pub memos: usize,
+}
+
+impl Layout {
+    pub fn slot(&mut self, name: impl Into<Text>) -> Slot {
+        self.names.push(name.into());
+        self.names.len() - 1
+    }
+
+    pub fn memo(&mut self) -> MemoId {
+        self.memos += 1;
+        self.memos - 1
+    }
+}
+
+/// A whole statement, or a function's body.
+pub(crate) struct Program {
+    pub layout: Layout,
+    pub work: Work,
+}
+
+pub(crate) enum Work {
+    Query(Query),
+    Change(Box<Change>),
+    /// The first slots hold any arguments.
+    Value(Expr),
+}
+
+#[derive(Clone)]
+pub(crate) struct Query {
+    /// Slots from this one on are the query's own.
+    pub first_slot: Slot,
+    pub body: Body,
+}
+
+#[derive(Clone)]
+pub(crate) enum Body {
+    Block(Box<Block>),
+    Combined(Box<Query>, Vec<(SetOperation, Query)>),
+}
+
+/// One SELECT. Its parts run in the order in which they stand here.
+#[derive(Clone)]
+pub(crate) struct Block {
+    pub with: Vec<(Slot, Expr)>,
+    pub offset: Option<Expr>,
+    pub limit: Option<Expr>,
+    pub steps: Vec<Step>,
+    pub group: Option<Group>,
+    pub windows: Option<Windows>,
+    /// The terms that `order` refers to by name.
+    pub aliases: Vec<(Slot, Expr)>,
+    pub order: Vec<SortKey>,
+    pub result: Expr,
+    pub distinct: bool,
+}
+
+impl Block {
+    pub fn new(steps: Vec<Step>, result: Expr) -> Self {
+        Self {
+            with: Vec::new(),
+            offset: None,
+            limit: None,
+            steps,
+            group: None,
+            windows: None,
+            aliases: Vec::new(),
+            order: Vec::new(),
+            result,
+            distinct: false,
+        }
+    }
+}
+
+/// Turns each row into any number of rows.
+#[derive(Clone)]
+pub(crate) enum Step {
+    Let(Slot, Expr),
+    Filter(Expr),
+    /// The first term of FROM too, which is joined to one empty row.
+    Join(Box<Join>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Join {
+    pub source: Source,
+    pub slot: Slot,
+    /// Holds `META()`, if the source's rows have one.
+    pub meta: Option<Slot>,
+    /// Conditions that a match meets.
+    pub on: Vec<Expr>,
+    /// Keeps a row that has no match.
+    pub outer: bool,
+    /// Gathers the matches into one array.
+    pub nest: bool,
+    pub table: Option<Table>,
+}
+
+impl Join {
+    pub fn inner(source: Source, slot: Slot) -> Self {
+        Self { source, slot, meta: None, on: Vec::new(), outer: false, nest: false, table: None }
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
+        [self.slot].into_iter().chain(self.meta)
+    }
+}
+
+/// A source that is read once into a hash table, and not for each row.
+#[derive(Clone)]
+pub(crate) struct Table {
+    pub memo: MemoId,
+    /// The table is built anew when one of these has changed.
+    pub inputs: Vec<Slot>,
+    /// Conditions on the source alone.
+    pub filters: Vec<Expr>,
+    /// Pairs that must be equal: the first of the source's row, and the second of the row that it joins.
+    pub keys: Vec<(Expr, Expr)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Collection(Box<Scan>),
+    /// The keys and documents of a `system:` keyspace, and any `USE KEYS`.
+    System(Text, Vec<(Text, Value)>, Option<Expr>),
+    /// An array's elements, or any other value but MISSING.
+    Values(Expr),
+    /// An array's elements.
+    Unnest(Expr),
+    Query(Query),
+}
+
+#[derive(Clone)]
+pub(crate) struct Scan {
+    pub collection: Collection,
+    pub name: Keyspace,
+    pub access: Access,
+    /// What the statement uses of each document.
+    pub reads: Reads,
+    /// What the conditions use, if that is less: the rest is built only for documents that meet them.
+    pub first_reads: Option<Reads>,
+}
+
+/// The parts of a document and of its `META()` that are used, if any are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Reads {
+    pub body: Option<Needs>,
+    pub meta: Option<Needs>,
+}
+
+/// Which keys are read.
+#[derive(Clone)]
+pub(crate) enum Access {
+    /// Those within all of these bounds.
+    Range(Vec<(KeyBound, Expr)>),
+    /// A key or an array of keys, in that order.
+    Keys(Expr),
+    /// The keys in these arrays, each once and in key order.
+    KeySet(Vec<Expr>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum KeyBound {
+    AtLeast,
+    AtMost,
+    Like,
+}
+
+#[derive(Clone)]
+pub(crate) struct Group {
+    pub keys: Vec<(Slot, Expr)>,
+    pub aggregates: Vec<(Slot, Aggregation)>,
+    /// LETTING and HAVING.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Aggregation {
+    pub function: Aggregate,
+    pub distinct: bool,
+    pub argument: Expr,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Windows {
+    /// The slots that make up a row.
+    pub row: Vec<Slot>,
+    pub calls: Vec<(Slot, WindowCall)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct WindowCall {
+    pub function: WindowFunction,
+    pub distinct: bool,
+    pub ignore_nulls: bool,
+    pub from_last: bool,
+    pub arguments: Vec<Expr>,
+    pub filter: Option<Expr>,
+    pub partition: Vec<Expr>,
+    pub order: Vec<SortKey>,
+    pub frame: Option<Frame<Expr>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct SortKey {
+    pub value: Expr,
+    pub direction: Option<Expr>,
+    pub nulls: Option<Expr>,
+}

@@ -1,0 +1,147 @@
+//! What a statement is run with, and what comes of it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use crate::{Error, Result, Text, Value};
+
+/// A statement with its parameters and limits. Name the fields you want, and end with `..Request::new(text)`.
+#[derive(Clone)]
+pub struct Request {
+    /// The text of one statement.
+    pub statement: String,
+    /// The values of `$1`, `$2` or `?`.
+    pub positional: Vec<Value>,
+    /// The values of `$name`, by name without the `$`.
+    pub named: HashMap<String, Value>,
+    /// The query context: where a one-part name is looked for. With none, it is a bucket's.
+    pub scope: Option<Scope>,
+    /// Whether a one-part name that `scope` lacks may be a bucket's. Couchbase does not allow that.
+    pub bare_buckets: bool,
+    /// How long the statement may run.
+    pub timeout: Option<Duration>,
+    /// The bytes that it may hold at once; 1 GiB by default.
+    pub memory_limit: usize,
+    /// Refuses any statement that would change something.
+    pub read_only: bool,
+    /// Lets updated documents keep their expiry, which they otherwise lose.
+    pub preserve_expiry: bool,
+    /// The transaction that the statement is part of: the `txid` that `BEGIN WORK` returned.
+    pub transaction: Option<Text>,
+    /// For `BEGIN WORK`: how long the transaction may stay open.
+    pub transaction_timeout: Option<Duration>,
+    /// Setting this ends the statement with an error.
+    pub stop: Arc<AtomicBool>,
+    /// Who is asking. With none, everything is allowed.
+    pub authority: Option<Arc<dyn Authority>>,
+    /// The request's name, for `REQUEST_ID()`.
+    pub id: Text,
+}
+
+impl Request {
+    /// A statement with no parameters and the default limits.
+    pub fn new(statement: impl Into<String>) -> Self {
+        Self {
+            statement: statement.into(),
+            positional: Vec::new(),
+            named: HashMap::new(),
+            scope: None,
+            bare_buckets: false,
+            timeout: None,
+            memory_limit: 1 << 30,
+            read_only: false,
+            preserve_expiry: false,
+            transaction: None,
+            transaction_timeout: None,
+            stop: Arc::default(),
+            authority: None,
+            id: Text::new(),
+        }
+    }
+
+    pub(crate) fn user(&self) -> Option<Text> {
+        self.authority.as_ref().map(|authority| authority.user())
+    }
+}
+
+/// A scope's full name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scope {
+    /// The bucket's name.
+    pub bucket: String,
+    /// The scope's own name.
+    pub scope: String,
+}
+
+/// Says what a user may do.
+pub trait Authority: Send + Sync {
+    /// The user's name.
+    fn user(&self) -> Text;
+
+    /// Whether the user has a privilege on a path of bucket, scope and collection, or on a leading part of one.
+    /// The empty path is the whole store.
+    fn allows(&self, privilege: Privilege, path: &[&str]) -> bool;
+
+    /// Carries out a statement about users, groups or roles, if the user may.
+    fn administer(&self, statement: &crate::syntax::Access) -> Result<()>;
+}
+
+/// What a statement may need permission for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are the description")]
+pub enum Privilege {
+    Select,
+    Insert,
+    Update,
+    Delete,
+    ManageIndexes,
+    ManageFunctions,
+    ExecuteFunctions,
+    ManageSequences,
+    UseSequences,
+    ManageCollections,
+    ManageBuckets,
+    ReadSystem,
+    SystemXattrs,
+}
+
+/// What a statement's rows will look like.
+#[derive(Clone, Debug, Default)]
+pub struct Columns {
+    /// The fields that the statement names, in its order. `*` may add others.
+    pub names: Vec<Text>,
+    /// Couchbase's `signature`.
+    pub signature: Value,
+}
+
+/// Takes a statement's rows as they are found. An error from it ends the statement.
+pub trait Sink {
+    /// Called at most once, before any row.
+    fn columns(&mut self, _columns: Columns) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes one row.
+    fn row(&mut self, row: Value) -> Result<()>;
+}
+
+impl Sink for Vec<Value> {
+    fn row(&mut self, row: Value) -> Result<()> {
+        self.push(row);
+        Ok(())
+    }
+}
+
+/// How a statement went. One that changes documents goes on past those that it cannot change.
+#[derive(Clone, Debug, Default)]
+#[must_use = "the statement may have failed"]
+pub struct Outcome {
+    /// The documents that were changed.
+    pub mutations: u64,
+    /// Empty if it succeeded.
+    pub errors: Vec<Error>,
+    /// What was odd, but no failure.
+    pub warnings: Vec<Error>,
+}
