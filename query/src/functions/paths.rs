@@ -33,7 +33,13 @@ pub const TABLE: &[Function] = &[
             (Walker::new(args, false, env)?, args.options(1)?.flag("types", false));
         walker.list(&args[0], "")?;
         walker.found.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(walker.found.into_iter().map(|(name, value)| pair(name, value, gives_types)).collect())
+        Ok(walker
+            .found
+            .into_iter()
+            .map(|(name, value)| {
+                pair(name, if gives_types { value } else { value.max(&Value::Null) }, gives_types)
+            })
+            .collect())
     }),
     function(&["PAIRS"], 1..=1, |args, env| {
         args.object(0).map(drop).or(args.array(0).map(drop))?;

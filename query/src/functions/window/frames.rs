@@ -78,12 +78,15 @@ impl<'a> Frames<'a> {
             .map(|part| part.start.clamp(start, end)..part.end.clamp(start, end))
     }
 
-    /// The frame's first row or, if `is_end`, the row after its last. A RANGE around what is no number has none.
+    /// The frame's first row or, if `is_end`, the row after its last. A RANGE around a string or the like has none.
     fn edge(&self, bound: &FrameBound<Value>, row: usize, is_end: bool) -> Option<usize> {
+        // An offset from MISSING or NULL leads nowhere else.
+        let stays =
+            *bound == FrameBound::CurrentRow || !self.order[row].first().is_some_and(Value::is_valued);
         let (offset, is_forward) = match bound {
             FrameBound::UnboundedPreceding => return Some(0),
             FrameBound::UnboundedFollowing => return Some(self.order.len()),
-            FrameBound::CurrentRow if self.frame.unit == FrameUnit::Range => {
+            _ if stays && self.frame.unit == FrameUnit::Range => {
                 return Some(self.starts[self.groups[row] + usize::from(is_end)]);
             }
             FrameBound::CurrentRow => (&Value::Int(0), true),
