@@ -30,10 +30,13 @@ pub struct Args {
     /// Days to generate; `heap` and `scale` also generate ten times as many
     #[arg(long, default_value_t = Fleet::default().days)]
     days: f64,
+    /// Days to generate for `migrate`
+    #[arg(long, value_name = "DAYS", default_value_t = 60.0)]
+    migrate_days: f64,
     /// Items with random keys for `scale`
     #[arg(long, value_name = "N", default_value_t = 17_000_000, value_parser = clap::value_parser!(u64).range(20_000..))]
     items: u64,
-    /// Measure only these works [default: all but scale]
+    /// Measure only these works [default: all but migrate and scale]
     #[arg(long, value_name = "WORK", value_delimiter = ',')]
     only: Vec<Work>,
     /// Measure only these peers; `settee` alone means none [default: all]

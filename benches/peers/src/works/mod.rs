@@ -3,6 +3,7 @@
 mod appends;
 mod files;
 mod large_item;
+mod migrate;
 mod reads;
 mod scale;
 mod serve;
@@ -37,13 +38,15 @@ pub enum Work {
     Heap,
     /// `settee serve` against memcached and Redis
     Serve,
+    /// `settee migrate` against `settee ingest`; only when named
+    Migrate,
     /// Millions of items and a long fleet; only when named
     Scale,
 }
 
 impl Work {
     pub fn usual() -> Vec<Self> {
-        Self::value_variants().iter().copied().filter(|&work| work != Self::Scale).collect()
+        Self::value_variants().iter().copied().filter(|&work| !matches!(work, Self::Migrate | Self::Scale)).collect()
     }
 
     pub fn measure(self, bench: &Bench) -> Result<Vec<Row>> {
@@ -59,6 +62,7 @@ impl Work {
             Self::Day => reads::measure::<crate::workload::Day>(bench),
             Self::Heap => files::heap(bench),
             Self::Serve => serve::measure(bench),
+            Self::Migrate => migrate::measure(bench),
             Self::Scale => scale::measure(bench),
         }
     }
