@@ -58,6 +58,11 @@ impl Collection {
         Ok(crate::Snapshot::new(&self.store, self.view()?))
     }
 
+    /// As [`Self::snapshot`], but if this collection is derived it is left behind too.
+    pub fn stale_snapshot(&self) -> crate::Snapshot {
+        crate::Snapshot::new(&self.store, self.store.engine().view())
+    }
+
     /// The items in a range, in key order, as they are when this is called.
     pub fn scan(&self, range: KeyRange) -> Result<Items> {
         self.view()?.versions(self.id, range).map(Items::new)

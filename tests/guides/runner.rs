@@ -41,7 +41,9 @@ fn fits(shown: &str, printed: &str) -> bool {
     let Some((start, rest)) = shown.split_once('…') else { return shown == printed };
     let (middle, end) = rest.rsplit_once('…').unwrap_or(("", rest));
     let between = printed.strip_prefix(start).and_then(|printed| printed.strip_suffix(end));
-    between.and_then(|between| middle.split('…').try_fold(between, |left, part| Some(left.split_once(part)?.1))).is_some()
+    between
+        .and_then(|between| middle.split('…').try_fold(between, |left, part| Some(left.split_once(part)?.1)))
+        .is_some()
 }
 
 /// The number of commands, or what went wrong with the first that failed.
@@ -55,7 +57,8 @@ pub fn run(page: &str) -> Result<usize, String> {
         shell.arg("-c").arg(format!("exec 2>&1\n{command}")).current_dir(&folder).stdin(Stdio::null());
         let output = shell.env("PATH", &path).env_remove("SETTEE_DATA").output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);
-        let failure = |what: String| Err(format!("line {line}: `{command}` {what}. It printed:\n{printed:.4000}"));
+        let failure =
+            |what: String| Err(format!("line {line}: `{command}` {what}. It printed:\n{printed:.4000}"));
         let status = command.rsplit_once("# exit ").map_or(0, |(_, status)| status.parse().unwrap());
         if output.status.code() != Some(status) {
             return failure(format!("ended with {}", output.status));
@@ -82,8 +85,12 @@ pub fn check(name: &str) {
 #[test]
 fn a_wrong_page_fails() {
     let block = |lines: &str| run(&format!("$ false\n```sh\n$ false\n```\n```console\n{lines}\n```\n"));
-    assert_eq!(block("$ echo a b |\n  tee file\na   b\n$ cat file; echo cde; exit 3 # exit 3\n…b\nc…d…"), Ok(2));
-    for wrong in ["$ false", "$ echo ab\na", "$ echo ab\na…c", "$ echo ab\n…c…", "$ echo a; echo b\nb\na"] {
+    assert_eq!(
+        block("$ echo a b |\n  tee file\na   b\n$ cat file; echo cde; exit 3 # exit 3\n…b\nc…d…"),
+        Ok(2)
+    );
+    for wrong in ["$ false", "$ echo ab\na", "$ echo ab\na…c", "$ echo ab\n…c…", "$ echo a; echo b\nb\na"]
+    {
         assert!(block(wrong).is_err(), "{wrong}");
     }
 }

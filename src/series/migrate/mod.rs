@@ -19,7 +19,7 @@ mod verify;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use settee_storage::{Collection, Meta, Owner, Store};
+use settee_storage::{Collection, Error, Meta, Owner, Store};
 
 use self::array::Array;
 use self::copy::Dating;
@@ -113,9 +113,7 @@ impl Migration {
         let store = source.store();
         if self.options.dry_run {
             let series = match Series::existing(store, scope) {
-                Err(SeriesError::Store(settee_storage::Error::InvalidName { kind, name, rule })) => {
-                    return Err(settee_storage::Error::InvalidName { kind, name, rule }.into());
-                }
+                Err(cause @ SeriesError::Store(Error::InvalidName { .. })) => return Err(cause),
                 found => found.ok(),
             };
             return self.report(source, scope, series.as_ref(), &progress);

@@ -7,7 +7,7 @@ use std::{panic, thread};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use settee_storage::{Collection, Commit, Error, KeyRange, SharedItem, Snapshot};
+use settee_storage::{Collection, Commit, Error, KeyRange, SharedItem};
 
 use super::array::{Array, Lack};
 use super::copy::{Copied, Copier};
@@ -76,12 +76,12 @@ pub(super) fn all(
     let (begun, again, has_failed, tally) = Default::default();
     let mut run =
         Run { migration, source, series, progress, total, begun, pass: 1, again, has_failed, summary, tally };
-    run.pass(Schedule::new(source, Vec::new(), Some(KeyRange::prefix(prefix)))?)?;
+    run.pass(Schedule::new(source, Vec::new(), Some(KeyRange::prefix(prefix))))?;
     while let again = std::mem::take(run.again.get_mut())
         && !again.is_empty()
     {
         run.pass += 1;
-        run.pass(Schedule::new(source, again, None)?)?;
+        run.pass(Schedule::new(source, again, None))?;
     }
     if !migration.options.dry_run {
         source.store().flush()?;
@@ -125,7 +125,7 @@ impl Run<'_> {
             }
             let Some(job) = schedule.lock().next()? else { break };
             let (outcome, key) = match job {
-                Job::Copy(key, view) => (self.begin(&key, view, &mut copier, schedule), key),
+                Job::Copy(key) => (self.begin(&key, &mut copier, schedule), key),
                 Job::Finish(copied) => (self.finish(&copied), copied.key),
             };
             match outcome {
@@ -145,13 +145,7 @@ impl Run<'_> {
         (self.progress)(self.begun.load(Ordering::Relaxed).min(self.total), self.total).is_break()
     }
 
-    fn begin(
-        &self,
-        key: &[u8],
-        view: Snapshot,
-        copier: &mut Copier,
-        schedule: &Mutex<Schedule<'_>>,
-    ) -> Result<(), Fault> {
+    fn begin(&self, key: &[u8], copier: &mut Copier, schedule: &Mutex<Schedule<'_>>) -> Result<(), Fault> {
         self.begun.fetch_add(1, Ordering::Relaxed);
         let Migration { options, dating } = self.migration;
         // With a short enough prefix, buckets in the same collection would pass for documents.
@@ -160,11 +154,10 @@ impl Run<'_> {
         {
             return Ok(());
         }
-        let item = match view.get(self.source, key) {
+        let item = match self.source.stale_snapshot().get(self.source, key) {
             Err(Error::NotFound) => return Ok(()),
             found => SharedItem::from(found?),
         };
-        drop(view);
         let array = match Array::of(&item, &options.array) {
             Ok(array) => array,
             Err(Lack::NotJson) => return Err(Fault::Document("it is not JSON".into())),
@@ -184,10 +177,7 @@ impl Run<'_> {
         let copied = copier.copy((&item, &array), device, dating, &mut append)?;
         match series {
             None => self.foresee(&copied)?,
-            Some(series) => {
-                let mut schedule = schedule.lock();
-                schedule.wait_for_seal(copied, series.readings.snapshot()?.seq());
-            }
+            Some(_) => schedule.lock().wait_for_seal(copied),
         }
         Ok(())
     }

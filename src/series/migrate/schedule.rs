@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use settee_storage::{Collection, KeyRange, Result, Snapshot};
+use settee_storage::{Collection, KeyRange, Result};
 
 use super::copy::Copied;
 
@@ -15,7 +15,7 @@ const MAX_WAITING_BYTES: usize = 24 << 20;
 const KEYS_A_PAGE: usize = 1024;
 
 pub(super) enum Job {
-    Copy(Bytes, Snapshot),
+    Copy(Bytes),
     /// Verify and remove.
     Finish(Box<Copied>),
 }
@@ -25,8 +25,6 @@ pub(super) struct Schedule<'a> {
     keys: VecDeque<Bytes>,
     /// Where further keys come from.
     range: Option<KeyRange>,
-    /// What documents are read from, and the last change that was sealed when it was taken.
-    view: (Snapshot, u64),
     /// Copies, each with a change that is no earlier than its own last.
     waiting: VecDeque<(u64, Box<Copied>)>,
     waiting_bytes: usize,
@@ -35,17 +33,8 @@ pub(super) struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(source: &'a Collection, keys: Vec<Bytes>, range: Option<KeyRange>) -> Result<Self> {
-        let view = (source.snapshot()?, source.store().sealed_seq());
-        Ok(Self {
-            source,
-            keys: keys.into(),
-            range,
-            view,
-            waiting: VecDeque::new(),
-            waiting_bytes: 0,
-            ready: 0,
-        })
+    pub fn new(source: &'a Collection, keys: Vec<Bytes>, range: Option<KeyRange>) -> Self {
+        Self { source, keys: keys.into(), range, waiting: VecDeque::new(), waiting_bytes: 0, ready: 0 }
     }
 
     /// `None` if all that is left waits for a seal.
@@ -59,11 +48,11 @@ impl<'a> Schedule<'a> {
             return Ok(copied.inspect(|copied| self.waiting_bytes -= copied.memory()).map(Job::Finish));
         }
         if let Some(range) = self.range.take_if(|_| self.keys.is_empty()) {
-            let page = self.view.0.keys(self.source, range.clone())?.take(KEYS_A_PAGE);
+            let page = self.source.stale_snapshot().keys(self.source, range.clone())?.take(KEYS_A_PAGE);
             self.keys = page.collect::<Result<_>>()?;
             self.range = self.keys.get(KEYS_A_PAGE - 1).map(|last| range.after(last));
         }
-        Ok(self.keys.pop_front().map(|key| Job::Copy(key, self.view.0.clone())))
+        Ok(self.keys.pop_front().map(Job::Copy))
     }
 
     fn look_for_seal(&mut self) -> Result<()> {
@@ -73,22 +62,31 @@ impl<'a> Schedule<'a> {
         }
         let sealed = store.sealed_seq();
         self.ready = self.waiting.partition_point(|&(seq, _)| seq <= sealed);
-        // An old view would keep the sealed memtable in memory. And if the source is `devices`, taking one
-        // moves its follower past the copies while their documents still have their arrays.
-        if self.ready > 0 || sealed != self.view.1 {
-            self.view = (self.source.snapshot()?, sealed);
+        if self.ready > 0 {
+            // If the source is `devices`, its follower must pass the copies while their documents have arrays.
+            self.source.snapshot()?;
+            release_free_memory();
         }
         Ok(())
     }
 
-    /// `seq` is the store's latest change.
-    pub fn wait_for_seal(&mut self, copied: Copied, seq: u64) {
+    pub fn wait_for_seal(&mut self, copied: Copied) {
         self.waiting_bytes += copied.memory();
-        self.waiting.push_back((seq, Box::new(copied)));
+        self.waiting.push_back((self.source.stale_snapshot().seq(), Box::new(copied)));
     }
 
     /// Begins no more documents. Returns whether there may have been any.
     pub fn stop(&mut self) -> bool {
         self.range.take().is_some() | !std::mem::take(&mut self.keys).is_empty()
+    }
+}
+
+/// Once glibc has freed something as large as a document, it keeps freed memtables too, in each thread's
+/// own heap. That would double the memory in use.
+fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, touches only free memory, and may be called from any thread.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

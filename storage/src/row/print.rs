@@ -57,6 +57,14 @@ impl Printer {
         reserve(&mut self.buffer, len);
     }
 
+    /// Makes room for `len` more bytes and no more. Growing step by step would copy a large text many times.
+    #[cold]
+    pub fn reserve_exactly(&mut self, len: usize) {
+        let wanted = self.buffer.len().max(self.len + len);
+        self.buffer.reserve_exact(wanted - self.buffer.len());
+        self.buffer.resize(wanted, 0);
+    }
+
     pub fn capacity(&self) -> usize {
         self.buffer.len()
     }

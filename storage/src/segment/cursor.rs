@@ -10,6 +10,7 @@ use super::cache::PageId;
 use super::page_reader::PageReader;
 use super::{PageCache, Segment};
 use crate::cpu::prefetch;
+use crate::limits::MAX_VALUE_BYTES;
 use crate::shared_item::{Place, Rebuilt, Stretch};
 use crate::version::{Head, RowSink, TextSink};
 use crate::{Error, Item, Meta, Result, SharedItem};
@@ -336,6 +337,10 @@ impl SegmentCursor {
             let many = entries.len() > 1 || reader.elements(entry) >= MANY_ROWS;
             let (start, bounds_start) = (text.printer.len() as u32, text.bounds.len());
             if !form.needs_base() {
+                if meta.size as usize > POOLED_TEXT_BYTES {
+                    let needed = meta.size as usize + reader.elements(entry) * size_of::<u64>();
+                    text.printer.reserve_exactly(needed.min(2 * MAX_VALUE_BYTES) + SCAN_STEP_BYTES);
+                }
                 let value = text.print(form, meta.traits.tail(), |sink| {
                     reader.print(page, entry, many, &opened.footer.schema, sink)
                 });
