@@ -10,6 +10,7 @@ use settee::Durability;
 
 use super::Files;
 use super::backup::Backup;
+use super::bench::Bench;
 use super::check::Check;
 use super::collections::Collections;
 use super::expire::Expire;
@@ -62,6 +63,7 @@ impl Arguments {
             );
         }
         arguments.global.server.take_if(|url| url.is_empty() || is_typed("data"));
+        arguments.global.sync_is_given = is_typed("sync");
         // Clap sees no conflict between an option before the command and one after it.
         if arguments.global.json && arguments.global.csv {
             return Err(Self::command().error(ErrorKind::ArgumentConflict, "choose one of --json and --csv"));
@@ -90,6 +92,9 @@ pub struct Global {
     #[arg(long, global = true, value_name = "always|INTERVAL", default_value = "always")]
     #[arg(value_parser = values::durability)]
     pub sync: Durability,
+    /// Whether that was typed, for a command with a default of its own.
+    #[arg(skip)]
+    pub sync_is_given: bool,
     /// Use a served store in place of --data, by its management port: http://HOST:8091. Files stay local
     #[arg(long, global = true, value_name = "URL", env = "SETTEE_SERVER")]
     pub server: Option<String>,
@@ -163,6 +168,8 @@ pub enum Command {
     Check(Check),
     /// Copy the store, as it is at one moment, into another folder
     Backup(Backup),
+    /// Run one fleet through four document models, and compare what they cost
+    Bench(Box<Bench>),
     /// Print a synthetic fleet's readings as JSON Lines, CSV or one document for each unit
     Generate(Generate),
     /// Move the readings in each device's document into hourly buckets

@@ -28,10 +28,10 @@ pub struct FleetOptions {
     /// How long the fleet runs, from 1 December 2026
     #[arg(long, value_name = "N", default_value_t = 60.0, value_parser = days)]
     days: f64,
-    /// The exact size of each reading, from 10 bytes up [default: 13 fields, about 230 bytes]
+    /// The bytes that each reading takes with its comma or line end, from 10 up [default: 13 fields, about 230 bytes]
     #[arg(long, value_name = "N")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new()
-        .range(Fleet::MIN_SAMPLE_BYTES as u64..=MAX_VALUE_BYTES as u64))]
+        .range(Fleet::MIN_SAMPLE_BYTES as u64 + 1..=MAX_VALUE_BYTES as u64))]
     sample_bytes: Option<usize>,
     /// Selects the random values
     #[arg(long, value_name = "N", default_value_t = Fleet::default().seed)]
@@ -46,6 +46,8 @@ impl FleetOptions {
         if chatty > units {
             return Err(Failure::WrongUsage(format!("--chatty {chatty} is more than the {units} units")));
         }
+        // So that a document grows by the size that was given.
+        let sample_bytes = sample_bytes.map(|bytes| bytes - 1);
         Ok(Fleet { units, chatty, interval, days, sample_bytes, seed, ..reference })
     }
 }

@@ -55,7 +55,7 @@ impl Generate {
         let lacks = |what, least| {
             context
                 .stderr
-                .say(format_args!("warning: a reading of under {least} bytes has no room for {what}"));
+                .say(format_args!("warning: a reading of {least} bytes or fewer has no room for {what}"));
         };
         match fleet.sample_bytes.unwrap_or(usize::MAX) {
             ..Fleet::MIN_DATED_BYTES => lacks("its time", Fleet::MIN_DATED_BYTES),

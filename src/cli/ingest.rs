@@ -32,6 +32,14 @@ pub struct Ingest {
     /// of them. None, or -, is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+/// How to read rows as readings.
+#[derive(Args, Clone)]
+#[command(about = None, long_about = None)]
+pub struct Layout {
     /// The column, tag or dotted JSON path that names the device [default: found, or the file's name]
     #[arg(long, value_name = "FIELD", conflicts_with = "device_id")]
     device: Option<String>,
@@ -80,8 +88,8 @@ struct Totals {
 
 impl Ingest {
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
-        let inputs = self.inputs(context)?;
-        let plan = Plan::examine(inputs, &self.options(), Some(context.store.dir()))?;
+        let inputs = inputs(&self.files, context)?;
+        let plan = Plan::examine(inputs, &self.layout.options(), Some(context.store.dir()))?;
         describe(plan.inputs(), &context.stderr);
 
         let rejects = context.store.dir().join(REJECTS_FOLDER);
@@ -105,35 +113,38 @@ impl Ingest {
         }
         Ok(Status::done_if(summary.is_complete()))
     }
+}
 
-    fn inputs(&self, context: &mut Context) -> Result<Vec<Input>> {
-        let dash = Path::new("-");
-        let mut files: Vec<&Path> = self.files.iter().map(PathBuf::as_path).collect();
-        if files.is_empty() {
-            files.push(dash);
-        }
-        if files.iter().filter(|&&file| file == dash).count() > 1 {
-            return Err(Failure::WrongUsage("standard input (-) can be named only once".into()));
-        }
-        let input = |file: &Path| {
-            let path = context.locate(file);
-            if file == dash {
-                let stdin = context.take_stdin();
-                Input::stdin(context.catch_interrupt().ending(|| Ok(stdin)))
-            } else if fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
-                let name = path.to_string_lossy().into_owned();
-                Input::Stream {
-                    name,
-                    reader: context.catch_interrupt().ending(|| Ok(Box::new(File::open(path)?))),
-                }
-            } else {
-                Input::Path(path)
-            }
-        };
-        Ok(files.into_iter().map(input).collect())
+/// The files, folders and streams that were named.
+pub fn inputs(files: &[PathBuf], context: &mut Context) -> Result<Vec<Input>> {
+    let dash = Path::new("-");
+    let mut files: Vec<&Path> = files.iter().map(PathBuf::as_path).collect();
+    if files.is_empty() {
+        files.push(dash);
     }
+    if files.iter().filter(|&&file| file == dash).count() > 1 {
+        return Err(Failure::WrongUsage("standard input (-) can be named only once".into()));
+    }
+    let input = |file: &Path| {
+        let path = context.locate(file);
+        if file == dash {
+            let stdin = context.take_stdin();
+            Input::stdin(context.catch_interrupt().ending(|| Ok(stdin)))
+        } else if fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            let name = path.to_string_lossy().into_owned();
+            Input::Stream {
+                name,
+                reader: context.catch_interrupt().ending(|| Ok(Box::new(File::open(path)?))),
+            }
+        } else {
+            Input::Path(path)
+        }
+    };
+    Ok(files.into_iter().map(input).collect())
+}
 
-    fn options(self) -> IngestOptions {
+impl Layout {
+    pub fn options(self) -> IngestOptions {
         IngestOptions {
             device: self.device.map(Device::Field).or(self.device_id.map(Device::Id)),
             time: self.times.time,
@@ -149,7 +160,7 @@ impl Ingest {
 }
 
 /// Says how each input is read, with one line for all that are read alike.
-fn describe(inputs: impl Iterator<Item = InputSummary>, stderr: &Messages) {
+pub fn describe(inputs: impl Iterator<Item = InputSummary>, stderr: &Messages) {
     let inputs: Vec<_> = inputs.collect();
     let are_many = inputs.len() > SHOWN;
     let mut groups: Vec<(&Path, u64, String)> = Vec::new();
@@ -178,7 +189,7 @@ fn method(Description { format, device, time_fields, zone, .. }: &Description, a
     format!("{format}; {device}; time field{plural} {}; zone {zone}", time.join(" and "))
 }
 
-fn warn(summary: &Summary, stderr: &Messages) {
+pub fn warn(summary: &Summary, stderr: &Messages) {
     let texts =
         summary.inputs.iter().filter_map(|input| Some((&input.name, input.text_among_numbers.as_ref()?)));
     for (name, text) in texts.clone().take(SHOWN) {

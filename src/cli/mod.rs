@@ -7,6 +7,7 @@
 mod alone;
 mod arguments;
 mod backup;
+mod bench;
 mod changes;
 mod check;
 mod cluster;
@@ -113,6 +114,7 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         Command::Backup(command) => command.run(&global, context),
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(&global, context),
+        Command::Bench(command) => command.run(&global, context),
         Command::Generate(command) => command.run(&global, context),
         Command::Migrate(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),

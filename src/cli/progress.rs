@@ -37,6 +37,10 @@ impl Progress {
         Self { with_total, ..Self::new(stderr, "{spinner} {human_pos} documents in {elapsed}") }
     }
 
+    pub fn share(stderr: &Messages) -> Self {
+        Self { with_total: "{wide_bar} {percent}%, {elapsed}", ..Self::new(stderr, "{spinner} {elapsed}") }
+    }
+
     fn new(stderr: &Messages, open_ended: &'static str) -> Self {
         Self {
             stderr: stderr.clone(),

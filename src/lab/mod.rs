@@ -1,5 +1,6 @@
-//! The lab: synthetic fleets to measure the store with.
+//! The lab: synthetic fleets, and what a document model costs.
 
+pub mod bench;
 mod fleet;
 pub mod ledger;
 

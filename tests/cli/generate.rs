@@ -53,5 +53,5 @@ fn impossible_fleets_are_refused() {
         assert!(scratch.run(&format!("generate {flags}")).ends(2, "error").stdout.is_empty());
     }
     let tiny = scratch.run(&format!("{FLEET} --sample-bytes 10")).ends(0, "no room for its time");
-    assert!(tiny.text().lines().all(|line| line.len() == 10));
+    assert!(tiny.text().split_inclusive('\n').all(|line| line.len() == 10));
 }

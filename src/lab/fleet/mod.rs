@@ -96,7 +96,7 @@ impl Fleet {
     /// When every fleet starts: 2026-12-01T00:00:00Z.
     pub const START: Timestamp = Timestamp::constant(1_796_083_200, 0);
     /// The size of the smallest reading.
-    pub const MIN_SAMPLE_BYTES: usize = 10;
+    pub const MIN_SAMPLE_BYTES: usize = 9;
     /// The size from which a reading has its time.
     pub const MIN_DATED_BYTES: usize = text::SMALLEST_DATED_BYTES;
     /// The size from which a reading has its serial, in a fleet of up to a million units.

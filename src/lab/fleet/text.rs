@@ -4,6 +4,7 @@ use std::fmt::{self, Write as _};
 
 use fastrand::Rng;
 
+use super::Fleet;
 use super::numbers::{chance, noise, padded, short};
 use super::sensor::{Sample, Sensor};
 
@@ -155,7 +156,8 @@ pub fn resize(json: &mut String, bytes: usize, sample: &Sample, rng: &mut Rng) -
     }
     json.clear();
     if bytes < SMALLEST_DATED_BYTES {
-        write!(json, r#"{{"t":{}"#, padded(sample.temperature.clamp(0.0, 99.9), 1))?;
+        let most = if bytes > Fleet::MIN_SAMPLE_BYTES { 99.9 } else { 9.9 };
+        write!(json, r#"{{"t":{}"#, padded(sample.temperature.clamp(0.0, most), 1))?;
         json.extend((json.len() + 1..bytes).map(|_| rng.digit(10)));
         return json.write_char('}');
     }
