@@ -33,6 +33,9 @@ const TEXT_WIDTH: usize = 100;
 
 The models run in scratch stores under TMPDIR; --data is not used. Disk figures use --sync 1s unless --sync is given.")]
 #[command(group = ArgGroup::new("reading").args(LAYOUT_OPTIONS).multiple(true).requires("from"))]
+#[command(mut_arg("sample_bytes", |option| {
+    option.default_value("230").help("The bytes that each reading takes with its comma, from 10 up")
+}))]
 pub struct Bench {
     /// The models to compare [default: all]
     #[arg(long, value_name = "MODEL,…", value_delimiter = ',')]

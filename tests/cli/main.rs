@@ -1,5 +1,6 @@
 //! The `settee` binary, driven as a user would, each test in a scratch folder.
 
+mod bench;
 mod collections;
 mod expire;
 mod full_disk;

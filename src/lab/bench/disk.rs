@@ -12,25 +12,31 @@ const PAGE_BYTES: u64 = 4096;
 const NO_PAGE: u64 = u64::MAX;
 
 /// The operating system's files. Clones share the count.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct CountingFiles {
     pages: Arc<AtomicU64>,
+    skips_syncs: bool,
 }
 
 struct CountingFile {
     file: Box<dyn WritableFile>,
-    pages: Arc<AtomicU64>,
+    files: CountingFiles,
     /// Files are written from start to end, so this is the only unsynced page that is written again.
     last_page: AtomicU64,
 }
 
 impl CountingFiles {
+    /// A sync that is skipped counts all the same.
+    pub fn new(skips_syncs: bool) -> Self {
+        Self { pages: Arc::default(), skips_syncs }
+    }
+
     pub fn bytes_written(&self) -> u64 {
         self.pages.load(Relaxed) * PAGE_BYTES
     }
 
     fn counting(&self, file: Box<dyn WritableFile>) -> Box<dyn WritableFile> {
-        Box::new(CountingFile { file, pages: self.pages.clone(), last_page: NO_PAGE.into() })
+        Box::new(CountingFile { file, files: self.clone(), last_page: NO_PAGE.into() })
     }
 }
 
@@ -52,7 +58,7 @@ impl FileSystem for CountingFiles {
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
-        OsFileSystem.sync_dir(dir)
+        if self.skips_syncs { Ok(()) } else { OsFileSystem.sync_dir(dir) }
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {
@@ -77,14 +83,14 @@ impl WritableFile for CountingFile {
         if !bytes.is_empty() {
             let (first, last) = (offset / PAGE_BYTES, (offset + bytes.len() as u64 - 1) / PAGE_BYTES);
             let is_counted = self.last_page.swap(last, Relaxed) == first;
-            self.pages.fetch_add(last - first + u64::from(!is_counted), Relaxed);
+            self.files.pages.fetch_add(last - first + u64::from(!is_counted), Relaxed);
         }
         self.file.write_at(bytes, offset)
     }
 
     fn sync(&self) -> io::Result<()> {
         self.last_page.store(NO_PAGE, Relaxed);
-        self.file.sync()
+        if self.files.skips_syncs { Ok(()) } else { self.file.sync() }
     }
 
     fn allocate(&self, len: u64) -> io::Result<()> {

@@ -13,6 +13,9 @@ use super::target::{Action, Call, Document, Reply, Space, Target};
 use super::{BenchError, Result};
 use crate::series::JSON_FLAGS;
 
+/// Below this, the fixed cost of each seal would count for much.
+const MIN_MEMTABLE_BYTES: usize = 1 << 20;
+
 pub struct Engine {
     /// In the order of [`Space`].
     collections: [Collection; 3],
@@ -38,9 +41,14 @@ pub fn scratch_folder() -> Result<TempDir> {
 }
 
 impl Engine {
-    pub fn open(durability: Durability) -> Result<Self> {
-        let (folder, files) = (scratch_folder()?, CountingFiles::default());
-        let options = Options { durability, file_system: Arc::new(files.clone()), ..Options::default() };
+    /// `share` is how much of the workload it takes. It is sealed as often as one store for all would be.
+    pub fn open(durability: Durability, share: f64) -> Result<Self> {
+        // Small memtables bring thousands of syncs, which take no part in any figure unless writes wait for them.
+        let skips_syncs = share < 1.0 && durability != Durability::Always;
+        let (folder, files) = (scratch_folder()?, CountingFiles::new(skips_syncs));
+        let usual = Options::default();
+        let memtable_bytes = ((usual.memtable_bytes as f64 * share) as usize).max(MIN_MEMTABLE_BYTES);
+        let options = Options { durability, memtable_bytes, file_system: Arc::new(files.clone()), ..usual };
         let store = Store::open_with(folder.path(), options)?;
         let collection = |name, partitioning| {
             let settings = CollectionSettings { partitioning, ..CollectionSettings::default() };

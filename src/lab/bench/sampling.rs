@@ -45,6 +45,8 @@ pub struct Group {
     /// The group's units for each in the sample, and its readings for each of the sample's.
     pub units_each: f64,
     pub readings_each: f64,
+    /// The sample's part of the whole workload's readings and checks.
+    pub share: f64,
     /// If its one unit is over the budget by itself: after how many readings and checks it may be stopped.
     pub enough_jobs: Option<u64>,
     /// If `replace` is to be abridged: the writes of an item from one run of whole ones to the next.
@@ -59,22 +61,23 @@ pub fn groups(bench: &Bench, workload: &Workload) -> Vec<Group> {
         (jobs(number) * syncs + units[*number].bytes / BYTES_A_JOB).max(1)
     };
     let everyone = Vec::from_iter(0..units.len());
+    let all_jobs: f64 = everyone.iter().map(|number| jobs(number) as f64).sum();
     let is_full = everyone.iter().map(cost).fold(0, u64::saturating_add) <= bench.budget.jobs;
     let classes = if is_full { vec![everyone] } else { classes(workload) };
     let count = classes.len() as u64;
-    let share = if is_full { u64::MAX } else { bench.budget.jobs / 2 / count };
+    let allowance = if is_full { u64::MAX } else { bench.budget.jobs / 2 / count };
 
     let group = |class: Vec<usize>| {
         let mut spent = 0_u64;
         let affordable = class.iter().take_while(|number| {
             spent = spent.saturating_add(cost(number));
-            spent <= share
+            spent <= allowance
         });
         let sample = class[..affordable.count().max(1)].to_vec();
         let readings = |numbers: &[usize]| numbers.iter().map(|&it| units[it].traits.readings).sum::<u64>();
-        let is_too_long = workload.fleet().is_some() && cost(&sample[0]) > share;
-        let enough_jobs =
-            is_too_long.then(|| (jobs(&sample[0]) as f64 * share as f64 / cost(&sample[0]) as f64) as u64);
+        let is_too_long = workload.fleet().is_some() && cost(&sample[0]) > allowance;
+        let enough_jobs = is_too_long
+            .then(|| (jobs(&sample[0]) as f64 * allowance as f64 / cost(&sample[0]) as f64) as u64);
 
         let (writes, bytes) = sample
             .iter()
@@ -88,6 +91,7 @@ pub fn groups(bench: &Bench, workload: &Workload) -> Vec<Group> {
         Group {
             units_each: class.len() as f64 / sample.len() as f64,
             readings_each: readings(&class) as f64 / readings(&sample).max(1) as f64,
+            share: sample.iter().map(|number| jobs(number) as f64).sum::<f64>() / all_jobs,
             sample,
             enough_jobs,
             stride: (bytes > allowed).then_some(stride.max(abridged::RUN)),

@@ -55,7 +55,7 @@ struct Stop {
 impl<'a> Trial<'a> {
     pub fn run(&self) -> Result<Outcome> {
         let Self { bench, workload, model, group, .. } = *self;
-        let mut engine = Engine::open(bench.durability)?;
+        let mut engine = Engine::open(bench.durability, group.share)?;
         let mut books = Books::new(workload.period);
         let new_device = |&number: &usize| Device::new(bench, workload, model, &workload.units[number]);
         let mut devices = Vec::from_iter(group.sample.iter().map(new_device));

@@ -35,15 +35,15 @@ impl Findings {
         let day = words::count(single.limit_day.unwrap_or_default());
         let limit = match &single.limit_device {
             Some(device) => format!(
-                "The document of {device} meets the 20 MiB limit on day {day}, and {} are refused.",
-                words::counted(single.rejected as f64, "reading")
+                "The document of {device} meets the 20 MiB limit on day {day}. In all, the fleet loses {}.",
+                about(single, "rejected", words::counted(single.rejected as f64, "reading"))
             ),
             None => format!("At this pace the first meets the 20 MiB limit on day {day}."),
         };
         format!(
             "With one document a device, Couchbase would write {} for each byte of readings, and more every day. \
              After {} a typical document has {} and the largest {}. {limit}",
-            words::counted(single.amplification, "byte"),
+            about(single, "amplification", words::counted(single.amplification, "byte")),
             words::counted(self.setting.days, "day"),
             words::bytes(single.typical_item_bytes as f64),
             words::bytes(single.largest_item_bytes as f64),
@@ -54,13 +54,13 @@ impl Findings {
         let replace = self.of(Model::Replace)?;
         let mut text = format!(
             "Read-and-replace meets {} and moves {} over the network.",
-            words::counted(replace.cas_conflicts as f64, "CAS conflict"),
+            about(replace, "cas_conflicts", words::counted(replace.cas_conflicts as f64, "CAS conflict")),
             words::bytes(replace.network_bytes as f64)
         );
         if let Some(append) = self.of(Model::Append) {
             text += &format!(
                 " Sub-document append meets {} and moves {}, but the document grows just the same.",
-                words::count(append.cas_conflicts),
+                if append.cas_conflicts == 0 { "none".into() } else { words::count(append.cas_conflicts) },
                 words::bytes(append.network_bytes as f64)
             );
         }
@@ -69,9 +69,9 @@ impl Findings {
 
     fn buckets(&self, buckets: &Figures) -> String {
         let mut text = format!(
-            "With {}, it would write {} for each, however long the fleet runs. The largest item has {}.",
+            "With {}, Couchbase would write {} for each byte of readings, however long the fleet runs. The largest item has {}.",
             name(buckets.model),
-            words::counted(buckets.amplification, "byte"),
+            about(buckets, "amplification", words::counted(buckets.amplification, "byte")),
             words::bytes(buckets.largest_item_bytes as f64),
         );
         if buckets.limit_day.is_some() {
@@ -108,7 +108,7 @@ fn advice(single: &Figures, buckets: &Figures) -> String {
     let saving = written(single) as f64 / written(buckets).max(1) as f64;
     let limit = single.limit_day.filter(|&day| day <= FAR_DAYS).map(words::count);
     let name = name(buckets.model);
-    let cost = format!("writes {} times the bytes", words::number(saving));
+    let cost = format!("writes {} times the bytes", about(single, "item_bytes", words::number(saving)));
     match (limit, saving >= CLEAR_SAVING) {
         (Some(day), true) => {
             format!("Use {name}: one document a device {cost}, and starts to lose readings on day {day}.")
@@ -138,6 +138,10 @@ fn compression(single: &Figures) -> Option<String> {
             days.join(" or ")
         )
     })
+}
+
+fn about(figures: &Figures, name: &str, amount: String) -> String {
+    if figures.is_scaled(name) { format!("about {amount}") } else { amount }
 }
 
 fn written(figures: &Figures) -> u64 {
