@@ -115,7 +115,10 @@ impl<'a> Run<'a> {
                     .collect();
             }
             _ => {
-                return Err(Error::new(code::BAD_ARGUMENT, "USING takes an array or an object of parameters"));
+                return Err(Error::new(
+                    code::BAD_ARGUMENT,
+                    "USING takes an array or an object of parameters",
+                ));
             }
         }
         Run { request: &request, ..self }.statement(&prepared.statement, sink)

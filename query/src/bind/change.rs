@@ -49,8 +49,7 @@ impl Binder<'_> {
             }
             syntax::Action::Merge(merge) => self.merge(&target, &change.target, merge)?,
         };
-        // RETURNING sees the changed document and any LET, but not the source.
-        self.variables.retain(|variable| variable.kind == Kind::Let);
+        self.variables.retain(|variable| variable.slot != slot && !variable.name.is_empty());
         self.enter(&target, &change.target);
         let (returning, columns) = match &change.returning {
             None => (None, Columns::default()),
@@ -116,13 +115,13 @@ impl Binder<'_> {
                 .map(|part| Ok(self.optional(part)?.unwrap_or(Expr::MISSING)));
             Ok(Expr::Operation(Operator::Array, parts.into_iter().collect::<Result<_>>()?))
         };
-        let rows = Expr::Operation(Operator::Array, rows.iter().map(&mut bind).collect::<Result<_>>()?);
+        let rows = rows.iter().map(&mut bind).collect::<Result<_>>()?;
         let slot = self.layout.slot("VALUES");
         let part = |index: i64| {
             Expr::Operation(Operator::Element, vec![Expr::Variable(slot), Expr::Constant(index.into())])
         };
         let insert = Action::Insert { upsert, key: part(0), value: part(1), options: Some(part(2)) };
-        Ok((vec![Step::Join(Box::new(Join::inner(Source::Unnest(rows), slot)))], vec![(None, insert)]))
+        Ok((vec![Step::Join(Box::new(Join::inner(Source::Rows(rows), slot)))], vec![(None, insert)]))
     }
 
     fn insert_select(

@@ -1,7 +1,7 @@
 //! Binding what follows SELECT or RETURNING, which becomes one expression.
 
 use super::{Binder, Kind, duplicate, implicit_name};
-use crate::plan::{Expr, Operator};
+use crate::plan::{Expr, Operator, Part};
 use crate::syntax::{self, Binary, Projection, Term, Unary};
 use crate::{Columns, Error, Result, Text, Value, code};
 
@@ -98,7 +98,9 @@ impl Binder<'_> {
 }
 
 fn merged(mut terms: Vec<Bound>) -> Expr {
-    let runs = terms.chunk_by_mut(|a, b| a.name.is_some() && b.name.is_some());
+    // A record works out its fields in order of name, and PREVVAL can tell.
+    let in_any_order = !terms.iter_mut().any(|term| Part::Expr(&mut term.value).is_volatile());
+    let runs = terms.chunk_by_mut(|a, b| in_any_order && a.name.is_some() && b.name.is_some());
     let mut parts: Vec<_> = runs
         .map(|run| match run {
             [Bound { name: None, value, .. }] => value.take(),

@@ -52,11 +52,14 @@ impl Runner<'_> {
                         ));
                     }
                 }
+                let mut slots: Vec<_> =
+                    change.returning.iter().flat_map(|_| runner.frame.slots.clone()).collect();
+                // As in Couchbase, what is returned of a new document cannot refer to its source.
+                if matches!(action, Action::Insert { .. }) {
+                    slots.fill(Value::Missing);
+                }
                 batch.bytes += write.size();
-                batch.writes.push((
-                    write,
-                    change.returning.iter().flat_map(|_| runner.frame.slots.clone()).collect(),
-                ));
+                batch.writes.push((write, slots));
                 if batch.writes.len() >= BATCH_WRITES || batch.bytes >= BATCH_BYTES {
                     runner.flush(change, std::mem::take(&mut batch), row)?;
                 }

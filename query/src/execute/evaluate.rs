@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use super::{ENOUGH, Kept, MORE, Memo, Runner};
 use crate::functions::operators;
 use crate::plan::{Expr, MemoId, Operator, Subquery};
-use crate::syntax::Binary;
+use crate::syntax::{Binary, Name};
 use crate::{Array, Error, Object, Result, Text, Value, definitions};
 
 /// An array shorter than this is searched as it is.
@@ -158,7 +158,7 @@ impl Runner<'_> {
             (Operator::Exclude(within), [object, paths @ ..]) => {
                 super::exclude::exclude(object.clone(), paths, within.as_ref())
             }
-            (Operator::Sequence { name, next }, _) => definitions::sequence_value(self.context, name, *next),
+            (Operator::Sequence { name, next }, _) => self.draw(name, *next),
             _ => {
                 let arguments = self.arguments.split_off(first);
                 match (operator, &arguments[..]) {
@@ -222,6 +222,15 @@ impl Runner<'_> {
         Ok(Value::Object(Object::from_sorted(fields)))
     }
 
+    fn draw(&mut self, sequence: &Name, next: bool) -> Result<Value> {
+        if let Some((_, number)) = self.drawn.iter().find(|(other, _)| other.parts == sequence.parts) {
+            return Ok(number.clone());
+        }
+        let number = definitions::sequence_value(self.context, sequence, next)?;
+        self.drawn.extend(next.then(|| (sequence.clone(), number.clone())));
+        Ok(number)
+    }
+
     fn is_in(&mut self, memo: MemoId, value: &Value, array: &Value) -> Result<Value> {
         let budget = self.budget();
         let search = |array: &Value| operators::binary(Binary::In, value, array, budget);
@@ -262,6 +271,7 @@ impl Runner<'_> {
             }
         }
         let (mut rows, mut memory) = (Array::new(), self.budget().reservation());
+        let drawn = std::mem::take(&mut self.drawn);
         let _ = self.query(&subquery.query, &mut |_, row| {
             memory.hold(std::slice::from_ref(&row))?;
             rows.push(row);
@@ -273,6 +283,7 @@ impl Runner<'_> {
                 runner.query(&recursion.step, emit)
             })?;
         }
+        self.drawn = drawn;
         if let Some((memo, inputs)) = &subquery.memo {
             self.remember(*memo, inputs, Kept::Value(rows.clone().into()), memory);
         }

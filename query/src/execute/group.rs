@@ -73,6 +73,7 @@ impl<'a> Runner<'a> {
         })?;
         for number in 0..groups.numbers.len() {
             self.tick()?;
+            self.drawn.clear();
             self.frame
                 .restore(plan.keys.iter().map(|(slot, _)| *slot), &groups.keys[number * plan.keys.len()..]);
             for ((slot, _), accumulator) in

@@ -22,7 +22,13 @@ impl<'a> Runner<'a> {
                 Step::Filter(condition) if self.holds(condition)? => {}
                 Step::Filter(_) => return MORE,
                 Step::Join(join) => {
-                    return with_stack(|| self.join(join, &mut |runner| runner.steps(rest, next)));
+                    {
+                        let mut each = |runner: &mut Self| {
+                            runner.drawn.clear();
+                            runner.steps(rest, next)
+                        };
+                        return with_stack(|| self.join(join, &mut each));
+                    };
                 }
             }
             steps = rest;
@@ -138,6 +144,13 @@ impl<'a> Runner<'a> {
                 value if matches!(join.source, Source::Values(_)) => return visit(self, value),
                 _ => {}
             },
+            Source::Rows(rows) => {
+                for row in rows {
+                    self.drawn.clear();
+                    let row = self.variable(row)?;
+                    go_on!(visit(self, row));
+                }
+            }
             Source::System(_, rows, keys) => {
                 let keys = keys.as_ref().map(|keys| self.evaluate(keys).map(one_or_many)).transpose()?;
                 for (key, document) in rows {

@@ -22,6 +22,7 @@ use crate::budget::{Budget, Reservation};
 use crate::context::Context;
 use crate::functions::Env;
 use crate::plan::{Layout, Program, Slot, Work};
+use crate::syntax::Name;
 use crate::{Result, Value};
 
 /// How many rows or elements are handled between looks at the clock.
@@ -55,6 +56,8 @@ pub(crate) struct Runner<'a> {
     /// The arguments of the calls under way.
     arguments: Vec<Value>,
     functions: calls::Functions<'a>,
+    /// The numbers that the row has drawn from sequences. It draws from each only once.
+    drawn: Vec<(Name, Value)>,
     ticks: u32,
 }
 
@@ -108,7 +111,15 @@ impl Frame<'_> {
 impl<'a> Runner<'a> {
     pub fn new(context: &'a Context<'a>, layout: &Layout) -> Self {
         let (env, frame) = (Env::new(context.facts), Frame::new(layout));
-        Self { context, env, frame, arguments: Vec::new(), functions: calls::Functions::default(), ticks: 0 }
+        Self {
+            context,
+            env,
+            frame,
+            arguments: Vec::new(),
+            functions: calls::Functions::default(),
+            drawn: Vec::new(),
+            ticks: 0,
+        }
     }
 
     /// Runs the program that the runner was made for.

@@ -54,6 +54,7 @@ impl<'a> Runner<'a> {
         }
         for row in sequence {
             self.tick()?;
+            self.drawn.clear();
             self.frame.restore(
                 windows.row.iter().copied().chain(windows.calls.iter().map(|(slot, _)| *slot)),
                 &rows[row],

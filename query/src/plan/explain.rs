@@ -155,6 +155,7 @@ impl Layout {
             }
             Source::System(name, ..) => ("Scan", vec![("keyspace", format!("system:{name}").into())]),
             Source::Values(value) => ("ExpressionScan", vec![("expr", self.text(value))]),
+            Source::Rows(rows) => ("ValueScan", vec![("rows", self.texts(rows))]),
             Source::Unnest(array) => ("Unnest", vec![("expr", self.text(array))]),
             Source::Query(query) => ("Subquery", vec![("~child", self.query(query))]),
         };

@@ -164,6 +164,8 @@ pub(crate) enum Source {
     Values(Expr),
     /// An array's elements.
     Unnest(Expr),
+    /// One row for each.
+    Rows(Vec<Expr>),
     Query(Query),
 }
 

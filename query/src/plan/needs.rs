@@ -156,7 +156,7 @@ impl Demands {
                 scan.reads = reads;
                 join.source.parts(&mut |part| self.part(part));
             }
-            Source::System(..) => join.source.parts(&mut |part| self.part(part)),
+            Source::System(..) | Source::Rows(_) => join.source.parts(&mut |part| self.part(part)),
             Source::Unnest(array) => self.expr(array, of_row.in_elements()),
             Source::Values(value) => {
                 let mut either = of_row.clone().in_elements();

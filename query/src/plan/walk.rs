@@ -202,6 +202,7 @@ impl Source {
                 Access::KeySet(lists) => each(lists, visit),
             },
             Self::System(_, _, keys) => each(keys, visit),
+            Self::Rows(rows) => each(rows, visit),
             Self::Values(expr) | Self::Unnest(expr) => visit(Part::Expr(expr)),
             Self::Query(query) => visit(Part::Query(query)),
         }
