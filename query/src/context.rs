@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use settee_storage::{Catalog, Collection, DEFAULT_NAME, Keyspace, Snapshot, Store};
 
+use crate::counters::Counters;
 use crate::document::Version;
 use crate::functions::Facts;
 use crate::syntax::Name;
@@ -17,6 +18,7 @@ pub(crate) struct Context<'a> {
     /// The writes of the statement's transaction, as they were when it began.
     pub staged: Option<&'a Staging>,
     pub outcome: &'a Mutex<Outcome>,
+    pub counters: Counters,
 }
 
 impl Context<'_> {

@@ -90,7 +90,15 @@ impl<'a> Run<'a> {
 
     fn context(self, staged: Option<&'a Staging>) -> Result<Context<'a>> {
         let Self { engine, request, facts, outcome } = self;
-        Ok(Context { engine, request, snapshot: engine.store.snapshot()?, facts, staged, outcome })
+        Ok(Context {
+            engine,
+            request,
+            snapshot: engine.store.snapshot()?,
+            facts,
+            staged,
+            outcome,
+            counters: Default::default(),
+        })
     }
 
     fn execute(self, name: &Text, using: Option<&Expr>, sink: &mut dyn Sink) -> Result<()> {
@@ -178,18 +186,14 @@ fn run_within(context: &Context, statement: &Statement, sink: &mut dyn Sink) -> 
             only_row(Value::object(fields.into_iter().chain([("encoded_plan", "".into())])), sink)
         }
         Statement::Define(definition) => definitions::run(definition, context, sink),
-        Statement::Explain { statement, analyze: false } => {
+        Statement::Explain { statement, analyze } => {
             let cannot = || {
                 Error::new(code::SEMANTICS, "EXPLAIN takes a SELECT or a statement that changes documents")
             };
             let (program, _) = plan(context, statement)?.ok_or_else(cannot)?;
-            only_row(
-                Value::object([
-                    ("plan", program.explain()),
-                    ("text", context.request.statement.as_str().into()),
-                ]),
-                sink,
-            )
+            let profile = if *analyze { profile(context, &program)? } else { Value::Missing };
+            let text = context.request.statement.as_str().into();
+            only_row(Value::object([("plan", program.explain()), ("profile", profile), ("text", text)]), sink)
         }
         _ => {
             if matches!(statement, Statement::Change(_)) {
@@ -201,6 +205,23 @@ fn run_within(context: &Context, statement: &Statement, sink: &mut dyn Sink) -> 
             Runner::new(context, &program.layout).run(&program, &mut |row| sink.row(row))
         }
     }
+}
+
+/// Runs a query, and says what that took.
+fn profile(context: &Context, program: &Program) -> Result<Value> {
+    if !matches!(program.work, crate::plan::Work::Query(_)) {
+        return Err(Error::new(
+            code::SEMANTICS,
+            "EXPLAIN ANALYZE runs its statement, so that must be a SELECT",
+        ));
+    }
+    let (start, mut rows) = (std::time::Instant::now(), 0_u64);
+    Runner::new(context, &program.layout).run(program, &mut |_| {
+        rows += 1;
+        Ok(())
+    })?;
+    let totals = [("rows", rows.into()), ("milliseconds", (start.elapsed().as_micros() as f64 / 1e3).into())];
+    Ok(Value::object(context.counters.fields().chain(totals)))
 }
 
 /// None for a statement that has no plan.

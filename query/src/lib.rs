@@ -5,6 +5,7 @@
 mod bind;
 mod budget;
 mod context;
+mod counters;
 mod definitions;
 mod document;
 mod engine;

@@ -6,6 +6,7 @@ use settee_storage::KeyRange;
 
 use super::{Flow, MORE, Next, Runner, go_on};
 use crate::context::path_of;
+use crate::counters::Count;
 use crate::document::{Document, id};
 use crate::functions::operators;
 use crate::plan::{Access, Expr, Join, KeyBound, Reads, Scan};
@@ -20,6 +21,7 @@ impl<'a> Runner<'a> {
         let sees_system_xattrs = self.context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
         let mut visit = |runner: &mut Self, document: Document| {
             runner.tick()?;
+            runner.context.counters.add(Count::DocumentsExamined, 1);
             let load =
                 |runner: &mut Self, reads: &Reads| runner.load(join, reads, document, sees_system_xattrs);
             load(runner, scan.first_reads.as_ref().unwrap_or(&scan.reads))?;

@@ -2,11 +2,18 @@
 
 use crate::Value;
 
-/// The state of SUM and AVG: an exact sum of the integers, and a compensated one of the other numbers.
+/// A decimal of up to this many places, and below [`MAX_EXACT`], is summed exactly.
+const PLACES: u32 = 9;
+const UNITS: i128 = 10_i128.pow(PLACES);
+const MAX_EXACT: f64 = 1e6;
+
+/// The state of SUM and AVG. Integers and short decimals, which is what sensors report, are summed exactly, so rows
+/// and vectors in any order give one answer. The sum of other numbers is compensated.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum {
     pub count: u64,
-    integers: i128,
+    /// In billionths. That leaves room for billions of the largest integers.
+    exact: i128,
     floats: f64,
     /// What rounding has taken from `floats`.
     lost: f64,
@@ -17,11 +24,36 @@ impl Sum {
     #[inline]
     pub fn add(&mut self, value: &Value) {
         match *value {
-            Value::Int(number) => self.integers += i128::from(number),
-            Value::Float(number) => self.add_float(number),
+            Value::Int(number) => self.add_exact(i128::from(number) * UNITS),
+            Value::Float(number) => {
+                let units = (number * UNITS as f64 + 0.5_f64.copysign(number)) as i64;
+                if number.abs() < MAX_EXACT && units as f64 / UNITS as f64 == number {
+                    self.add_exact(units.into());
+                } else {
+                    self.add_float(number);
+                }
+            }
             _ => return,
         }
         self.count += 1;
+    }
+
+    /// Whether decimals of this scale, none further from zero than `largest`, may be given to [`Self::of_decimals`].
+    pub fn takes_decimals(scale: u32, largest: f64) -> bool {
+        scale == 0 || scale <= PLACES && largest < MAX_EXACT
+    }
+
+    /// The sum of `count` decimals whose digits add up to `digits`.
+    pub fn of_decimals(count: u64, digits: i128, scale: u32) -> Self {
+        Self { count, exact: digits * 10_i128.pow(PLACES - scale), ..Self::default() }
+    }
+
+    #[inline]
+    fn add_exact(&mut self, units: i128) {
+        match self.exact.checked_add(units) {
+            Some(sum) => self.exact = sum,
+            None => self.add_float(units as f64 / UNITS as f64),
+        }
     }
 
     /// Knuth's two-sum.
@@ -35,15 +67,17 @@ impl Sum {
 
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.integers += other.integers;
+        self.add_exact(other.exact);
         self.add_float(other.floats);
         self.lost += other.lost;
     }
 
     /// Zero if there were no numbers.
     pub fn total(&self) -> Value {
-        match i64::try_from(self.integers) {
-            Ok(total) if self.floats == 0.0 && self.lost == 0.0 => Value::Int(total),
+        match i64::try_from(self.exact / UNITS) {
+            Ok(total) if self.exact % UNITS == 0 && self.floats == 0.0 && self.lost == 0.0 => {
+                Value::Int(total)
+            }
             _ => Value::Float(self.as_f64()),
         }
     }
@@ -54,7 +88,9 @@ impl Sum {
     }
 
     fn as_f64(mut self) -> f64 {
-        self.add_float(self.integers as f64);
+        // Without its trailing zeros the sum is likely to be a float exactly, so that the quotient is rounded once.
+        let zeros = (1..=PLACES).take_while(|&zeros| self.exact % 10_i128.pow(zeros) == 0).count() as u32;
+        self.add_float((self.exact / 10_i128.pow(zeros)) as f64 / 10_i128.pow(PLACES - zeros) as f64);
         if self.floats.is_finite() { self.floats + self.lost } else { self.floats }
     }
 }

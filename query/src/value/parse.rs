@@ -9,6 +9,7 @@ use crate::{Error, Result};
 
 /// Whole numbers of up to this many digits are floats exactly.
 const EXACT_DIGITS: usize = 15;
+pub(crate) const EXACT: u64 = 10_u64.pow(EXACT_DIGITS as u32);
 
 impl Value {
     /// Reads JSON text.
@@ -42,12 +43,33 @@ impl Value {
         let whole = if digits.len() < text.len() { -whole } else { whole };
         match scale {
             None if is_plain => Some(Self::Int(whole)),
-            // Both are exact, so their quotient is rounded once, as reading the text would be.
-            Some(scale) if is_plain => Some(Self::Float(whole as f64 / 10_u64.pow(scale as u32) as f64)),
+            Some(scale) if is_plain => Some(Self::from_decimal(whole, scale)),
             _ => {
                 let text = str::from_utf8(text).ok()?;
-                text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::Float)).ok()
+                text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::from_float)).ok()
             }
+        }
+    }
+
+    /// `digits` with the last `scale` of them after the point. Unless that is 0, they must be below [`EXACT`].
+    #[inline]
+    pub(crate) fn from_decimal(digits: i64, scale: usize) -> Self {
+        const POWERS_OF_TEN: [f64; 19] = [
+            1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17,
+            1e18,
+        ];
+        // Both are exact, so their quotient is rounded once, as reading the text would be.
+        if scale == 0 { Self::Int(digits) } else { Self::from_float(digits as f64 / POWERS_OF_TEN[scale]) }
+    }
+
+    /// So that `5.0` behaves as `5` does, however it was stored.
+    #[inline]
+    fn from_float(number: f64) -> Self {
+        let whole = number as i64;
+        if whole as f64 == number && whole.unsigned_abs() < EXACT {
+            Self::Int(whole)
+        } else {
+            Self::Float(number)
         }
     }
 }
@@ -138,6 +160,8 @@ impl<'a> Reader<'a> {
                 None => self.skip()?,
             }
         }
+        // Of repeated names the first counts, as it does for a sub-document path.
+        fields.make_mut().reverse();
         Some(Object::from(fields))
     }
 

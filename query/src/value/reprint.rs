@@ -20,16 +20,14 @@ impl Value {
         match (self, old) {
             _ if self.is_identical(old) => out.extend_from_slice(text),
             (Self::Object(new), Self::Object(_)) => {
-                // Of repeated names the last is the one that was read.
+                // Of repeated names the first is the one that was read.
                 let mut names = HashSet::default();
                 let mut fields: Vec<_> =
                     members(text).map(|(name, value)| (unescape(name), &text[value])).collect();
-                fields.reverse();
+
                 fields.retain(|(name, _)| names.insert(name.clone()));
-                let kept = fields
-                    .iter()
-                    .rev()
-                    .filter_map(|(name, text)| Some((&**name, new.get(name)?, Some(*text))));
+                let kept =
+                    fields.iter().filter_map(|(name, text)| Some((&**name, new.get(name)?, Some(*text))));
                 let added = new.iter().filter(|(name, _)| !names.contains(name.as_str()));
                 write_list(
                     *b"{}",
