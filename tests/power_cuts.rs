@@ -65,5 +65,6 @@ fn each_reading_is_in_its_document_or_its_bucket_after_any_fault() {
             half_done += usize::from((1..units.len()).contains(&migrated));
         }
     }
+    println!("{half_done} runs were cut off with some documents migrated");
     assert!(half_done > 0, "no fault came in the middle");
 }

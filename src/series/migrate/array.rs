@@ -15,7 +15,7 @@ pub(super) enum Lack {
 }
 
 pub(super) struct Array<'a> {
-    document: &'a [u8],
+    pub document: &'a [u8],
     /// From bracket to bracket.
     at: Range<usize>,
     timeline: Option<Timeline<'a>>,
@@ -62,14 +62,14 @@ impl<'a> Array<'a> {
         })
     }
 
-    /// Each element, without the space around it.
-    pub fn elements(&self) -> Box<dyn Iterator<Item = &'a [u8]> + 'a> {
-        let (document, array) = (self.document, &self.document[self.at.clone()]);
+    /// Where each element is in the document, without the space around it.
+    pub fn places(&self) -> Box<dyn Iterator<Item = Range<usize>> + 'a> {
+        let start = self.at.start;
         match self.timeline {
-            Some(known) => {
-                Box::new((0..known.count()).map(move |index| document[known.element(index)].trim_ascii()))
-            }
-            None => Box::new(elements(array).map(|at| &array[at])),
+            Some(known) => Box::new((0..known.count()).map(move |index| known.element(index))),
+            None => Box::new(
+                elements(&self.document[self.at.clone()]).map(move |at| start + at.start..start + at.end),
+            ),
         }
     }
 

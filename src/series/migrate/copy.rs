@@ -1,8 +1,10 @@
 //! The first step: a document's readings go into their buckets.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
+use memchr::memmem::Finder;
 use settee_storage::{Cas, SharedItem};
 
 use super::MigrateOptions;
@@ -45,6 +47,30 @@ impl Dating {
             by_ts: time.is_none_or(|time| time == TS).then(|| settings(Some(TS))).transpose()?,
             takes_verbatim: options.time_format.is_none() && time.is_none_or(|time| time == TS),
         })
+    }
+}
+
+/// What a glance at an element tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    NoObject,
+    NoTs,
+    /// Its `ts` ends as a time in UTC does.
+    UtcTs,
+    OtherTs,
+}
+
+impl Kind {
+    fn of(element: &[u8]) -> Self {
+        static TS_KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""ts""#));
+        if !element.starts_with(b"{") {
+            return Self::NoObject;
+        }
+        match TS_KEY.find(element).and_then(|_| field(element, TS)) {
+            None => Self::NoTs,
+            Some(ts) if element[..ts.end].ends_with(b"Z\"") => Self::UtcTs,
+            Some(_) => Self::OtherTs,
+        }
     }
 }
 
@@ -98,13 +124,13 @@ impl Copier {
         dating: &Dating,
         sink: Sink<'_>,
     ) -> Result<Copied, Fault> {
-        let mut elements = array.elements().peekable();
+        let (document, mut places) = (array.document, array.places().peekable());
         let mut copied = Copied {
             key: Bytes::copy_from_slice(item.key()),
             device: device.into(),
             cas: item.meta().cas,
             has_expiry: item.meta().expiry != 0,
-            stored: Vec::with_capacity(elements.size_hint().0),
+            stored: Vec::with_capacity(places.size_hint().0),
             converted: Vec::new(),
             span: None,
             kept: Kept::default(),
@@ -113,15 +139,21 @@ impl Copier {
         };
         self.batch.clear();
         // Examining an array takes as long as copying thousands of readings, and most need none of it.
-        while elements.next_if(|element| dating.takes_verbatim && self.push(element, &mut copied)).is_some() {
+        while places
+            .next_if(|at| dating.takes_verbatim && self.push(&document[at.clone()], &mut copied))
+            .is_some()
+        {
             self.send_if_full(&mut copied, sink)?;
         }
-        let verbatim = copied.stored.len() + self.batch.len();
-        if verbatim > 0 && !self.time_fields.contains(TS) {
+        let has_had_ts = !(copied.stored.is_empty() && self.batch.is_empty());
+        if has_had_ts && !self.time_fields.contains(TS) {
             self.time_fields.insert(TS.into());
         }
-        if elements.peek().is_some() {
-            self.convert(|| array.elements().skip(verbatim), verbatim > 0, dating, &mut copied, sink)?;
+        // A document may have millions of tiny elements, so these are kept small.
+        let rest = Vec::from_iter(places.map(|at| (at.start as u32, at.end as u32, Kind::of(&document[at]))));
+        if !rest.is_empty() {
+            let rest = rest.iter().map(|&(start, end, kind)| (&document[start as usize..end as usize], kind));
+            self.convert(rest, has_had_ts, dating, &mut copied, sink)?;
         }
         self.send(&mut copied, sink)?;
         copied.rest = array.with_only(&copied.kept);
@@ -140,37 +172,38 @@ impl Copier {
     }
 
     /// Reads `elements` as an ingest would read a file of them.
-    fn convert<'a, Elements: Iterator<Item = &'a [u8]>>(
+    fn convert<'a>(
         &mut self,
-        elements: impl Fn() -> Elements,
+        elements: impl Iterator<Item = (&'a [u8], Kind)> + Clone,
         has_had_ts: bool,
         dating: &Dating,
         copied: &mut Copied,
         sink: Sink<'_>,
     ) -> Result<(), Fault> {
         // Else a second run would date the elements that the first has left by some other field.
-        let has_ts = |element: &[u8]| field(element, TS).is_some();
-        let by_ts = dating.by_ts.as_ref().filter(|_| has_had_ts || elements().any(has_ts));
-        let flaw = |element: &[u8]| match element {
-            [b'{', ..] if by_ts.is_none() || has_ts(element) => None,
-            [b'{', ..] => Some("the reading has no \"ts\""),
-            _ => Some("it is not a JSON object"),
+        let has_ts =
+            has_had_ts || elements.clone().any(|(_, kind)| matches!(kind, Kind::UtcTs | Kind::OtherTs));
+        let by_ts = dating.by_ts.as_ref().filter(|_| has_ts);
+        let flaw = |kind| match kind {
+            Kind::NoObject => Some("it is not a JSON object"),
+            Kind::NoTs if by_ts.is_some() => Some("the reading has no \"ts\""),
+            _ => None,
         };
         let mut lines = Vec::new();
-        for element in elements().filter(|element| flaw(element).is_none()) {
+        for (element, _) in elements.clone().filter(|&(_, kind)| flaw(kind).is_none()) {
             lines.extend_from_slice(on_one_line(element, &mut self.compact));
             lines.push(b'\n');
         }
         let mut objects = Objects::examine(lines, by_ts.unwrap_or(&dating.asked));
         self.time_fields.extend(objects.iter().map(|objects| objects.time_fields().join(",")));
-        for element in elements() {
-            if let Some(flaw) = flaw(element) {
+        for (element, kind) in elements {
+            if let Some(flaw) = flaw(kind) {
                 copied.keep(element, || flaw.into());
                 continue;
             }
             let line = objects.as_mut().map(Objects::advance).unwrap_or_default();
             match &objects {
-                _ if dating.takes_verbatim && self.push(element, copied) => {}
+                _ if kind == Kind::UtcTs && dating.takes_verbatim && self.push(element, copied) => {}
                 Err(cause) => copied.keep(element, || cause.to_string()),
                 Ok(objects) => {
                     let take = |json: &[u8]| {

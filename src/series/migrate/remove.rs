@@ -40,7 +40,7 @@ pub(super) fn remove(
             let moved: HashSet<u128> = copied.stored.iter().chain(&copied.converted).copied().collect();
             let mut kept = Kept::default();
             has_changed_document = false;
-            for element in array.elements() {
+            for element in array.places().map(|at| &array.document[at]) {
                 match moved.contains(&fingerprint(element)) {
                     true => has_changed_document = true,
                     false => kept.push(element),
