@@ -24,5 +24,6 @@ pub mod transfer;
 
 pub use jiff::Timestamp;
 pub use series::{Reading, Series};
+pub use settee_query as query;
 pub use settee_storage::*;
 pub use store::Store;

@@ -1,15 +1,20 @@
-//! The storage engine's store, with what Settee derives from readings attached.
+//! The storage engine's store, with what Settee derives from readings attached, and SQL++.
 
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::Arc;
 
 use settee_storage::{Options, Result};
 
+use crate::query::{self, Engine, Request, Value};
 use crate::series;
 
 /// An open store. Clones are cheap and share it; it closes when the last clone, collection or series goes.
 #[derive(Clone)]
-pub struct Store(settee_storage::Store);
+pub struct Store {
+    store: settee_storage::Store,
+    engine: Arc<Engine>,
+}
 
 impl Store {
     /// Opens the store in a folder, creating it if the folder is missing or empty.
@@ -21,7 +26,7 @@ impl Store {
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         let store = settee_storage::Store::open_with(dir, options)?;
         series::attach_all(&store);
-        Ok(Self(store))
+        Ok(Self::of(store))
     }
 
     /// See [`settee_storage::Store::rebuild_manifest`].
@@ -36,7 +41,33 @@ impl Store {
 
     /// [`Self::temp`] with options, of which the durability is ignored.
     pub fn temp_with(options: Options) -> Result<Self> {
-        settee_storage::Store::temp_with(options).map(Self)
+        settee_storage::Store::temp_with(options).map(Self::of)
+    }
+
+    fn of(store: settee_storage::Store) -> Self {
+        Self { engine: Arc::new(Engine::new(store.clone())), store }
+    }
+
+    /// Runs one statement of SQL++, and returns its rows. A name with one part is a bucket's.
+    ///
+    /// ```
+    /// let store = settee::Store::temp()?;
+    /// store.ensure_collection("shop.sales.orders")?.upsert("o1", r#"{"total":12}"#)?;
+    /// assert_eq!(store.query("SELECT RAW SUM(total) FROM shop.sales.orders")?, [12.into()]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn query(&self, statement: &str) -> query::Result<Vec<Value>> {
+        self.query_with(&Request::new(statement))
+    }
+
+    /// [`Self::query`] with parameters, a query context, limits or a transaction.
+    pub fn query_with(&self, request: &Request) -> query::Result<Vec<Value>> {
+        self.engine.query(request)
+    }
+
+    /// What runs the statements, and can give their rows one at a time. The store's clones share it.
+    pub fn query_engine(&self) -> &Arc<Engine> {
+        &self.engine
     }
 }
 
@@ -44,6 +75,6 @@ impl Deref for Store {
     type Target = settee_storage::Store;
 
     fn deref(&self) -> &Self::Target {
-        &self.0
+        &self.store
     }
 }

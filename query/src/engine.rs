@@ -51,7 +51,10 @@ impl Engine {
         };
         let outcome = Mutex::default();
         let run = Run { engine: self, request, facts: &facts, outcome: &outcome };
-        let ended = with_stack(|| run.statement(&syntax::parse(&request.statement)?, sink));
+        let ended = with_stack(|| match &request.prepared {
+            Some(name) => run.execute(name, None, sink),
+            None => run.first(&syntax::parse(&request.statement)?, sink),
+        });
         let mut outcome: Outcome = outcome.into_inner();
         outcome.errors.extend(ended.err());
         Outcome { warnings: facts.warnings.into_inner(), ..outcome }
@@ -67,6 +70,18 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
+    /// Runs the request's own statement.
+    fn first(self, statement: &Statement, sink: &mut dyn Sink) -> Result<()> {
+        if !self.request.auto_execute || !matches!(statement, Statement::Prepare { .. }) {
+            return self.statement(statement, sink);
+        }
+        let mut rows = Vec::new();
+        run_within(&self.context(None)?, statement, &mut rows)?;
+        let name = rows.first().and_then(|row| row.field("name").as_str()).unwrap_or_default().into();
+        sink.prepared(&name);
+        self.execute(&name, None, sink)
+    }
+
     fn statement(self, statement: &Statement, sink: &mut dyn Sink) -> Result<()> {
         let engine = self.engine;
         match statement {

@@ -12,6 +12,10 @@ use crate::{Error, Result, Text, Value};
 pub struct Request {
     /// The text of one statement.
     pub statement: String,
+    /// The name of a prepared statement to run, in place of the text.
+    pub prepared: Option<Text>,
+    /// Makes `PREPARE` also run its statement, and give those rows.
+    pub auto_execute: bool,
     /// The values of `$1`, `$2` or `?`.
     pub positional: Vec<Value>,
     /// The values of `$name`, by name without the `$`.
@@ -32,6 +36,12 @@ pub struct Request {
     pub transaction: Option<Text>,
     /// For `BEGIN WORK`: how long the transaction may stay open.
     pub transaction_timeout: Option<Duration>,
+    /// Couchbase's `txdata`: what an SDK says of its transaction, or of one operation in it.
+    pub transaction_data: Value,
+    /// The statement's number within its transaction, which must be above those before it.
+    pub statement_number: Option<u64>,
+    /// Runs a statement that is in no transaction in one of its own, so that it changes all or nothing.
+    pub implicit_transaction: bool,
     /// Setting this ends the statement with an error.
     pub stop: Arc<AtomicBool>,
     /// Who is asking. With none, everything is allowed.
@@ -45,6 +55,8 @@ impl Request {
     pub fn new(statement: impl Into<String>) -> Self {
         Self {
             statement: statement.into(),
+            prepared: None,
+            auto_execute: false,
             positional: Vec::new(),
             named: HashMap::new(),
             scope: None,
@@ -55,6 +67,9 @@ impl Request {
             preserve_expiry: false,
             transaction: None,
             transaction_timeout: None,
+            transaction_data: Value::Missing,
+            statement_number: None,
+            implicit_transaction: false,
             stop: Arc::default(),
             authority: None,
             id: Text::new(),
@@ -86,6 +101,11 @@ pub trait Authority: Send + Sync {
 
     /// Carries out a statement about users, groups or roles, if the user may.
     fn administer(&self, statement: &crate::syntax::Access) -> Result<()>;
+
+    /// The keys and documents of `system:active_requests`.
+    fn active_requests(&self) -> Vec<(Text, Value)> {
+        Vec::new()
+    }
 }
 
 /// What a statement may need permission for.
@@ -118,6 +138,9 @@ pub struct Columns {
 
 /// Takes a statement's rows as they are found. An error from it ends the statement.
 pub trait Sink {
+    /// Called first, with the name that [`Request::auto_execute`] has prepared.
+    fn prepared(&mut self, _name: &Text) {}
+
     /// Called at most once, before any row.
     fn columns(&mut self, _columns: Columns) -> Result<()> {
         Ok(())

@@ -101,6 +101,11 @@ impl Connection {
         &self.stream
     }
 
+    /// The socket, for another thread to watch.
+    pub fn shared_stream(&self) -> Arc<TcpStream> {
+        self.stream.clone()
+    }
+
     /// Notes that the client has logged in. Until then, it may be ended at any time.
     pub fn trust(&self) {
         self.register.open.lock().strangers.remove(&self.number);

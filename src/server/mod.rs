@@ -18,6 +18,7 @@ mod connections;
 mod http;
 mod kv;
 mod listeners;
+mod query;
 mod tls;
 pub mod topology;
 
@@ -82,6 +83,7 @@ pub(crate) struct Shared {
     pub managing: Mutex<()>,
     pub responses: http::Responses,
     scans: kv::Scans,
+    statements: query::Active,
 }
 
 impl Shared {
@@ -130,6 +132,7 @@ impl Bound {
             managing,
             responses,
             scans,
+            statements: Default::default(),
         });
         Ok(Server { acceptor: listeners.accept(shared.clone(), converse)?, shared })
     }

@@ -13,6 +13,14 @@ type Rows = Vec<(Text, Value)>;
 type Lister = fn(&Context) -> Result<Rows>;
 
 const KEYSPACES: &[(&str, Lister)] = &[
+    ("active_requests", |context| {
+        Ok(context
+            .request
+            .authority
+            .as_ref()
+            .map(|authority| authority.active_requests())
+            .unwrap_or_default())
+    }),
     ("all_indexes", indexes::catalog),
     ("all_keyspaces", |context| Ok([keyspaces(context), system_keyspaces()].concat())),
     ("all_scopes", |context| Ok(scopes(context, true))),

@@ -35,6 +35,12 @@ pub enum Permission {
     ExecuteGlobalFunctions,
     /// Create and drop global functions.
     ManageGlobalFunctions,
+    /// Take values from a scope's sequences.
+    UseSequences,
+    /// Create, change and drop a scope's sequences.
+    ManageSequences,
+    /// `SELECT`, through the analytics service.
+    Analyze,
     /// Create, change and drop scopes and collections.
     ManageScopes,
     /// Change, flush and drop a bucket.
@@ -70,6 +76,9 @@ impl Permission {
         Self::ManageFunctions,
         Self::ExecuteGlobalFunctions,
         Self::ManageGlobalFunctions,
+        Self::UseSequences,
+        Self::ManageSequences,
+        Self::Analyze,
         Self::ManageScopes,
         Self::ManageBucket,
         Self::ManageCluster,
@@ -183,14 +192,14 @@ pub const ROLES: &[Role] = roles! {
     query_execute_global_external_functions "Execute Global External Functions" Store may!();
     query_manage_external_functions "Manage Scope External Functions" Scope may!();
     query_execute_external_functions "Execute Scope External Functions" Scope may!();
-    query_manage_sequences "Manage Sequences" Scope may!();
-    query_use_sequences "Use Sequences" Scope may!();
+    query_manage_sequences "Manage Sequences" Scope may!(ManageSequences);
+    query_use_sequences "Use Sequences" Scope may!(UseSequences);
     fts_admin "Search Admin" Bucket may!(Read);
     fts_searcher "Search Reader" Collection may!();
-    analytics_reader "Analytics Reader" Store may!();
+    analytics_reader "Analytics Reader" Store may!(Analyze);
     analytics_admin "Analytics Admin" Store may!();
-    analytics_select "Analytics Select" Collection may!();
-    analytics_manager "Analytics Manager" Bucket may!();
+    analytics_select "Analytics Select" Collection may!(Analyze);
+    analytics_manager "Analytics Manager" Bucket may!(Analyze);
     eventing_manage_functions "Manage Scope Functions" Scope may!();
     replication_admin "XDCR Admin" Store may!();
     replication_target "XDCR Inbound" Bucket DATA;

@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use parking_lot::Mutex;
 
 use super::connection::Sequel;
+use super::task::Task;
 use super::{Refusal, Result};
 use crate::server::access::{Login, Permission, Resource};
 use crate::server::{Endpoint, Shared};
@@ -21,8 +22,16 @@ pub struct Visit {
     pub endpoint: Endpoint,
     /// The host that the client dialled.
     pub host: String,
-    pub(super) login: Option<Login>,
+    pub login: Option<Login>,
     pub(super) sequel: Arc<Mutex<Option<Sequel>>>,
+    pub(super) task: Arc<Mutex<Option<Task>>>,
+}
+
+impl Visit {
+    /// Has the connection run `task` as soon as the handler waits.
+    pub fn leave(self, task: Task) {
+        *self.task.lock() = Some(task);
+    }
 }
 
 /// A caller who need not have logged in.
@@ -38,6 +47,17 @@ pub struct Call {
 pub struct Installer(pub Visit);
 
 impl Call {
+    pub fn of(visit: Visit) -> Result<Self> {
+        let message = match visit.login.clone() {
+            Some(login) => return Ok(Self { visit, login }),
+            None if visit.shared.access.awaits_setup() => {
+                "The server awaits its set-up: POST a username and a password to /settings/web"
+            }
+            None => "The username or password is missing or wrong",
+        };
+        Err(Refusal::new(StatusCode::UNAUTHORIZED, message))
+    }
+
     pub fn require(&self, permission: Permission, resource: Resource<'_>) -> Result<()> {
         if self.login.may(permission, resource) { Ok(()) } else { Err(Refusal::forbidden(permission)) }
     }
@@ -77,15 +97,7 @@ impl FromRequestParts<()> for Call {
     type Rejection = Refusal;
 
     async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
-        let visit = visit(head);
-        let message = match visit.login.clone() {
-            Some(login) => return Ok(Self { visit, login }),
-            None if visit.shared.access.awaits_setup() => {
-                "The server awaits its set-up: POST a username and a password to /settings/web"
-            }
-            None => "The username or password is missing or wrong",
-        };
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, message))
+        Self::of(visit(head))
     }
 }
 

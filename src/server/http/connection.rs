@@ -19,6 +19,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio_rustls::TlsAcceptor;
 
 use super::call::Visit;
+use super::task::{self, Task};
 use super::{Refusal, Result, guard, router};
 use crate::server::{Connection, Service, Shared};
 
@@ -55,8 +56,8 @@ pub fn converse(shared: &Arc<Shared>, connection: &Connection) -> io::Result<()>
     stream.set_nonblocking(true)?;
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(TIME_TO_RECEIVE))?;
-    let client = Client { shared, connection, sequel: Arc::default() };
-    runtime.block_on(async {
+    let client = Client { shared, connection, sequel: Arc::default(), task: Arc::default() };
+    task::drive(runtime, connection, &client.task, async {
         let stream = tokio::net::TcpStream::from_std(stream)?;
         match shared.tls.as_ref().filter(|_| connection.endpoint.tls) {
             Some(tls) => client.serve(TlsAcceptor::from(tls.config.clone()).accept(stream).await?).await,
@@ -74,6 +75,7 @@ struct Client<'a> {
     shared: &'a Arc<Shared>,
     connection: &'a Connection,
     sequel: Arc<Mutex<Option<Sequel>>>,
+    task: Arc<Mutex<Option<Task>>>,
 }
 
 impl Client<'_> {
@@ -113,8 +115,8 @@ impl Client<'_> {
         };
         let is_known = login.as_ref().inspect(|_| connection.trust()).is_some();
         let body = receive(Body::new(body), limit).await?;
-        let sequel = self.sequel.clone();
-        head.extensions.insert(Visit { shared: shared.clone(), endpoint, host, login, sequel });
+        let (sequel, task) = (self.sequel.clone(), self.task.clone());
+        head.extensions.insert(Visit { shared: shared.clone(), endpoint, host, login, sequel, task });
         let routes = TowerToHyperService::new(router(endpoint.service).clone());
         let Ok(response) = routes.call(Request::from_parts(head, body)).await;
         // A stranger's connection is soon ended anyway, and had better not be in use then.

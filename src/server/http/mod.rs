@@ -17,7 +17,8 @@ mod refusal;
 #[cfg(unix)]
 pub mod remote;
 mod setup;
-mod users;
+mod task;
+pub(super) mod users;
 
 use std::sync::OnceLock;
 
@@ -26,15 +27,18 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 
-use self::call::{Anyone, Call};
+pub(super) use self::call::{Anyone, Call, Visit};
 pub(super) use self::connection::converse;
 use self::form::Form;
 pub(super) use self::health::Responses;
-use self::refusal::{Refusal, Result};
+pub(super) use self::refusal::{Refusal, Result};
+pub(super) use self::task::Wire;
 use super::Service;
 
 /// Parts of Couchbase that Settee lacks, by a part of their paths.
-const LACKING: [(&str, &str); 12] = [
+const LACKING: [(&str, &str); 14] = [
+    ("/analytics/link", "analytics links"),
+    ("/analytics/node/", "analytics datasets"),
     ("/_design/", "views"),
     ("/ddocs", "views"),
     ("/_p/fts/", "search service"),
@@ -55,7 +59,9 @@ fn router(service: Service) -> &'static Router {
     ROUTERS[service as usize].get_or_init(|| {
         let routes = match service {
             Service::Mgmt => management(),
-            Service::Query | Service::Analytics => Router::new().route("/admin/ping", get(health::ping)),
+            Service::Query | Service::Analytics => {
+                super::query::routes(service).route("/admin/ping", get(health::ping))
+            }
             Service::Kv | Service::Search | Service::Index => {
                 Router::new().route("/api/ping", get(health::ping)).route("/admin/ping", get(health::ping))
             }

@@ -17,8 +17,8 @@ const NO_FIELD: &str = "_";
 /// Why a request was not carried out.
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    status: StatusCode,
-    message: String,
+    pub status: StatusCode,
+    pub message: String,
     shape: Shape,
 }
 

@@ -134,14 +134,14 @@ fn readable(call: &Call) -> Result<std::sync::Arc<Directory>> {
 }
 
 /// The domain of a user whom the caller may create or change.
-fn changeable_user(call: &Call, domain: &str, name: &str) -> Result<Domain> {
+pub fn changeable_user(call: &Call, domain: &str, name: &str) -> Result<Domain> {
     call.require(Permission::ManageUsers, Resource::Store)?;
     let (directory, domain) = (call.shared.access.directory(), parse_domain(domain)?);
     let grants = directory.user(domain, name).into_iter().flat_map(|user| directory.grants_of(user));
     check_power(call, grants.map(|(grant, _)| grant)).map(|()| domain)
 }
 
-fn check_group(call: &Call, name: &str) -> Result<()> {
+pub fn check_group(call: &Call, name: &str) -> Result<()> {
     call.require(Permission::ManageUsers, Resource::Store)?;
     check_power(
         call,
@@ -150,7 +150,7 @@ fn check_group(call: &Call, name: &str) -> Result<()> {
 }
 
 /// Only a full administrator gives, or takes, the roles that are about users.
-fn check_power<'a>(call: &Call, grants: impl IntoIterator<Item = &'a Grant>) -> Result<()> {
+pub fn check_power<'a>(call: &Call, grants: impl IntoIterator<Item = &'a Grant>) -> Result<()> {
     let is_about_users = grants.into_iter().any(|grant| grant.gives(Permission::ReadUsers));
     if is_about_users { call.require(Permission::Administer, Resource::Store) } else { Ok(()) }
 }
