@@ -43,7 +43,7 @@ pub struct Serve {
     /// Have no login, and take only set-up calls, until one of those sets it, as Testcontainers does
     #[arg(long)]
     await_setup: bool,
-    /// Also serve TLS, on 11207, 18091, 18093 and 18095. Clients trust the store's tls/ca.pem
+    /// Also serve TLS, on 11207, 18091 and so on. Clients trust the store's tls/ca.pem
     #[arg(long)]
     tls: bool,
     /// Serve TLS with this PEM certificate chain, in place of a generated one

@@ -18,7 +18,7 @@ pub enum Service {
     Query,
     /// SQL++ under the analytics service's paths.
     Analytics,
-    /// Only answers ping, for set-up tools that wait for it.
+    /// Answers ping and refuses the rest. Without it the Rust SDK would wait for a search node forever.
     Search,
     /// Only answers ping, for set-up tools that wait for it.
     Index,
@@ -148,9 +148,7 @@ impl Config {
         let awaits_setup = matches!(self.administrator, Administrator::AwaitSetup);
         Endpoint::all()
             .filter(|endpoint| self.tls.is_some() || !endpoint.tls)
-            .filter(move |endpoint| {
-                awaits_setup || !matches!(endpoint.service, Service::Search | Service::Index)
-            })
+            .filter(move |endpoint| awaits_setup || endpoint.service != Service::Index)
             .map(|endpoint| {
                 let otherwise = if self.free_ports { 0 } else { endpoint.standard_port() };
                 (endpoint, self.ports.get(&endpoint).copied().unwrap_or(otherwise))

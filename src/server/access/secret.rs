@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::{LazyLock, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 use ring::rand::SystemRandom;
 use ring::{digest, hmac, pbkdf2};
 use serde::{Deserialize, Serialize};
@@ -87,7 +88,9 @@ impl Hashed {
         if let Some(seen) = self.seen.get() {
             return seen.ct_eq(&fingerprint(password)).into();
         }
-        let hash = ScramHash::Sha512;
+        // One at a time, so that a flood of guesses takes at most one core from other clients.
+        static STRETCHING: Mutex<()> = Mutex::new(());
+        let (_stretching, hash) = (STRETCHING.lock(), ScramHash::Sha512);
         let keys = Keys::derive(hash, password, &self.salt, self.iterations);
         let matches = keys.stored.ct_eq(&self.keys[hash as usize].stored).into();
         if matches {

@@ -23,6 +23,7 @@ use super::task::{self, Task};
 use super::{Refusal, Result, guard, router};
 use crate::server::{Connection, Service, Shared};
 
+/// The buffer grows by doubling, so a head of up to twice this may pass.
 const MAX_HEAD_BYTES: usize = 32 << 10;
 /// The largest body from a client that has not logged in, of a management request, and of a query.
 const MAX_STRANGER_BODY_BYTES: usize = 16 << 10;

@@ -217,5 +217,9 @@ fn describe_user(directory: &Directory, domain: Value, name: &str, user: &User) 
 
 fn describe_group(name: &str, group: &Group) -> Value {
     let roles = Vec::from_iter(group.grants.iter().map(|grant| describe_role(&grant.role, &grant.path)));
-    json!({"id": name, "description": group.description, "ldap_group_ref": group.ldap_reference, "roles": roles})
+    let mut described = json!({"id": name, "description": group.description, "roles": roles});
+    if !group.ldap_reference.is_empty() {
+        described["ldap_group_ref"] = json!(group.ldap_reference);
+    }
+    described
 }

@@ -101,9 +101,7 @@ impl Slot<'_> {
 }
 
 fn check_options(options: MutateOptions, mutations: &Mutations) -> Result<()> {
-    let conflict = if options.create_as_deleted && options.semantics == StoreSemantics::Replace {
-        "create_as_deleted needs insert or upsert semantics"
-    } else if options.create_as_deleted && mutations.names_body() {
+    let conflict = if options.create_as_deleted && mutations.names_body() {
         "create_as_deleted allows only xattr paths"
     } else if options.revive && options.create_as_deleted {
         "revive and create_as_deleted exclude each other"

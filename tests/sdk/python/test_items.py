@@ -53,6 +53,9 @@ def test_scans(items):
 def test_a_transaction_commits_or_rolls_back(connect, items):
     transactions = connect().transactions
     items.upsert("from", {"n": 10})
+    # An insert over a tombstone takes another way than that of a new key.
+    items.upsert("to", {})
+    items.remove("to")
 
     def move(attempt, key):
         source = attempt.get(items, "from")

@@ -1,5 +1,7 @@
 //! Drives the server that `tests/sdk/run` has started. This SDK has no scans or transactions.
 
+use std::time::Duration;
+
 use couchbase::authenticator::PasswordAuthenticator;
 use couchbase::cluster::Cluster;
 use couchbase::error::ErrorKind;
@@ -7,11 +9,14 @@ use couchbase::management::collections::collection_settings::CreateCollectionSet
 use couchbase::management::users::user::{Role, User};
 use couchbase::options::cluster_options::{ClusterOptions, TlsOptions};
 use couchbase::options::kv_options::ReplaceOptions;
+use couchbase::search::queries::{Query, TermQuery};
+use couchbase::search::request::SearchRequest;
 use couchbase::subdoc::lookup_in_specs::LookupInSpec;
 use couchbase::subdoc::mutate_in_specs::MutateInSpec;
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -75,5 +80,16 @@ async fn tls_with_the_generated_certificate() -> Outcome {
     items.upsert("rust-tls", "secret", None).await?;
     assert_eq!(items.get("rust-tls", None).await?.content_as::<String>()?, "secret");
     assert_eq!(cluster.buckets().get_bucket("default", None).await?.name, "default");
+    Ok(())
+}
+
+#[tokio::test]
+async fn search_is_an_error_and_no_wait() -> Outcome {
+    let cluster = connect(admin()).await?;
+    let scope = cluster.bucket("default").scope("_default");
+    let request = SearchRequest::with_search_query(Query::Term(TermQuery::new("word")));
+    let patience = Duration::from_secs(20);
+    assert!(timeout(patience, scope.search("index", request, None)).await?.is_err());
+    assert!(timeout(patience, scope.search_indexes().get_all_indexes(None)).await?.is_err());
     Ok(())
 }
