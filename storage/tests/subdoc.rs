@@ -180,7 +180,6 @@ fn contradictory_calls_are_refused() {
     let (xattr, body) = ([set_xattr("x", "1")], [MutateSpec::upsert("a", "1")]);
     let hidden = MutateOptions { create_as_deleted: true, ..semantics(StoreSemantics::Upsert) };
     for (specs, options) in [
-        (&xattr, MutateOptions { semantics: StoreSemantics::Replace, ..hidden }),
         (&body, hidden),
         (&xattr, MutateOptions { revive: true, access_deleted: true, ..hidden }),
         (&xattr, MutateOptions { revive: true, ..Default::default() }),

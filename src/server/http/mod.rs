@@ -63,7 +63,9 @@ fn router(service: Service) -> &'static Router {
                 super::query::routes(service).route("/admin/ping", get(health::ping))
             }
             Service::Kv | Service::Search | Service::Index => {
-                Router::new().route("/api/ping", get(health::ping)).route("/admin/ping", get(health::ping))
+                // The Rust SDK doubles the slash.
+                let paths = ["/api/ping", "//api/ping", "/admin/ping"];
+                paths.into_iter().fold(Router::new(), |routes, path| routes.route(path, get(health::ping)))
             }
         };
         // `connection` has bounded the body already.

@@ -18,6 +18,9 @@ use rustls_pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+/// This SDK has no timeouts of its own.
+const PATIENCE: Duration = Duration::from_secs(20);
+
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 fn ready() -> Outcome<Value> {
@@ -40,7 +43,7 @@ async fn connect(options: ClusterOptions) -> Outcome<Cluster> {
 async fn items_and_paths_in_a_new_collection() -> Outcome {
     let cluster = connect(admin()).await?;
     let bucket = cluster.bucket("default");
-    bucket.wait_until_ready(None).await?;
+    timeout(PATIENCE, bucket.wait_until_ready(None)).await??;
     bucket.collections().create_scope("rust", None).await?;
     bucket.collections().create_collection("rust", "c", CreateCollectionSettings::new(), None).await?;
     let items = bucket.scope("rust").collection("c");
@@ -88,8 +91,7 @@ async fn search_is_an_error_and_no_wait() -> Outcome {
     let cluster = connect(admin()).await?;
     let scope = cluster.bucket("default").scope("_default");
     let request = SearchRequest::with_search_query(Query::Term(TermQuery::new("word")));
-    let patience = Duration::from_secs(20);
-    assert!(timeout(patience, scope.search("index", request, None)).await?.is_err());
-    assert!(timeout(patience, scope.search_indexes().get_all_indexes(None)).await?.is_err());
+    assert!(timeout(PATIENCE, scope.search("index", request, None)).await?.is_err());
+    assert!(timeout(PATIENCE, scope.search_indexes().get_all_indexes(None)).await?.is_err());
     Ok(())
 }
