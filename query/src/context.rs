@@ -32,8 +32,8 @@ impl Context<'_> {
 
     /// The document with this key, as the statement sees it.
     pub fn version(&self, collection: &Collection, key: &[u8]) -> Result<Option<Version>> {
-        if let Some(staged) = self.staged.and_then(|staged| staged.of(collection.id())?.get(key)) {
-            return Ok(staged.version.clone());
+        if let Some(staging) = self.staged {
+            return staging.version(self, collection, key);
         }
         match self.snapshot.get(collection, key) {
             Err(settee_storage::Error::NotFound | settee_storage::Error::KeyLength { .. }) => Ok(None),

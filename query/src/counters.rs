@@ -36,6 +36,10 @@ impl Counters {
         self.0[count as usize].fetch_add(amount as u64, Ordering::Relaxed);
     }
 
+    pub fn get(&self, count: Count) -> u64 {
+        self.0[count as usize].load(Ordering::Relaxed)
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = (&'static str, Value)> {
         NAMES.into_iter().zip(self.0.iter().map(|count| count.load(Ordering::Relaxed).into()))
     }

@@ -6,12 +6,13 @@ use settee_storage::Store;
 use crate::bind::{self, Surroundings};
 use crate::budget::{Budget, with_stack};
 use crate::context::Context;
+use crate::counters::Count;
 use crate::execute::Runner;
 use crate::functions::Facts;
 use crate::plan::Program;
 use crate::prepared::{Prepared, Prepareds};
 use crate::syntax::{self, Call, Expr, Statement};
-use crate::transaction::{Staging, Transactions};
+use crate::transaction::{Operation, Staging, Transactions};
 use crate::{Columns, Error, Outcome, Request, Result, Sink, Text, Value, code, definitions};
 
 /// Runs SQL++ on a store. It holds the prepared statements and the open transactions, and threads can share it.
@@ -19,7 +20,7 @@ pub struct Engine {
     store: Store,
     pub(crate) prepared: Prepareds,
     pub(crate) definitions: definitions::Cache,
-    transactions: Transactions,
+    pub(crate) transactions: Transactions,
 }
 
 impl Engine {
@@ -86,21 +87,46 @@ impl<'a> Run<'a> {
         let engine = self.engine;
         match statement {
             Statement::Transaction(statement) => {
-                let row = engine.transactions.run(statement, self.request, &engine.store)?;
+                let row = engine.transactions.run(statement, &self.context(None)?)?;
                 row.map_or(Ok(()), |row| only_row(row, sink))
             }
             Statement::Execute { name, using } => self.execute(name, using.as_ref(), sink),
-            _ => {
-                let Some(transaction) = engine.transactions.of(self.request)? else {
-                    return run_within(&self.context(None)?, statement, sink);
-                };
-                let staging = &mut transaction.lock().staging;
-                let ended =
-                    self.context(Some(staging)).and_then(|context| run_within(&context, statement, sink));
-                staging.end_statement(ended.is_ok());
-                ended.inspect_err(|_| self.outcome.lock().mutations = 0)
+            Statement::Define(_) if self.request.transaction.is_some() => Err(Error::new(
+                code::NOT_IN_TRANSACTION,
+                "this statement is not supported within a transaction, which could not undo it",
+            )),
+            Statement::Change(_) | Statement::Select(_)
+                if self.request.implicit_transaction && self.request.transaction.is_none() =>
+            {
+                let mut transaction = engine.transactions.start(self.request);
+                self.staging(&mut transaction.staging, |context| run_within(context, statement, sink))?;
+                transaction.finish(&engine.store).inspect_err(|_| self.outcome.lock().mutations = 0)
             }
+            _ => self.in_any_transaction(|context| run_within(context, statement, sink)),
         }
+    }
+
+    /// Does `work` within the request's transaction, if it names one.
+    fn in_any_transaction(self, work: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+        let Some(transaction) = self.engine.transactions.of(self.request)? else {
+            return self.counting(None, work);
+        };
+        let mut transaction = transaction.lock();
+        transaction.admit(self.request, &self.engine.store)?;
+        self.staging(&mut transaction.staging, work)
+    }
+
+    fn staging(self, staging: &mut Staging, work: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+        let ended = self.counting(Some(staging), work);
+        staging.end_statement(ended.is_ok());
+        ended.inspect_err(|_| self.outcome.lock().mutations = 0)
+    }
+
+    fn counting(self, staged: Option<&'a Staging>, work: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+        let context = self.context(staged)?;
+        let ended = work(&context);
+        self.outcome.lock().examined = context.counters.get(Count::DocumentsExamined);
+        ended
     }
 
     fn context(self, staged: Option<&'a Staging>) -> Result<Context<'a>> {
@@ -117,6 +143,9 @@ impl<'a> Run<'a> {
     }
 
     fn execute(self, name: &Text, using: Option<&Expr>, sink: &mut dyn Sink) -> Result<()> {
+        if let (Some(operation), None) = (Operation::named(name), using) {
+            return self.in_any_transaction(|context| operation.run(context, sink));
+        }
         let prepared = self.engine.prepared.find(name, self.request.scope.as_ref())?;
         if matches!(prepared.statement, Statement::Execute { .. }) {
             return Err(Error::new(code::SEMANTICS, "a prepared statement cannot be an EXECUTE of another"));

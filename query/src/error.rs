@@ -43,12 +43,18 @@ pub mod code {
     pub const FORBIDDEN: u32 = 13014;
     pub const NOT_IN_TRANSACTION: u32 = 17002;
     pub const NO_TRANSACTION: u32 = 17004;
+    pub const OUT_OF_ORDER: u32 = 17005;
     pub const BEGIN: u32 = 17006;
     pub const COMMIT: u32 = 17007;
     pub const NO_SAVEPOINT: u32 = 17009;
     pub const TRANSACTION_TIMEOUT: u32 = 17010;
     pub const KEY_EXISTS: u32 = 17012;
     pub const KEY_NOT_FOUND: u32 = 17014;
+    pub const TRANSACTION_CAS_MISMATCH: u32 = 17015;
+    pub const TRANSACTION_MEMORY: u32 = 17016;
+    pub const TRANSACTION_READ: u32 = 17017;
+    pub const COMMIT_UNKNOWN: u32 = 17019;
+    pub const STAGING: u32 = 17020;
     pub const XATTRS_IN_TRANSACTION: u32 = 17023;
 }
 

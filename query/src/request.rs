@@ -125,6 +125,9 @@ pub enum Privilege {
     ManageBuckets,
     ReadSystem,
     SystemXattrs,
+    /// What the KV port asks for, as do the KV operations of a transaction.
+    ReadItems,
+    WriteItems,
 }
 
 /// What a statement's rows will look like.
@@ -163,6 +166,8 @@ impl Sink for Vec<Value> {
 pub struct Outcome {
     /// The documents that were changed.
     pub mutations: u64,
+    /// The documents that were read.
+    pub examined: u64,
     /// Empty if it succeeded.
     pub errors: Vec<Error>,
     /// What was odd, but no failure.

@@ -34,6 +34,12 @@ impl Snapshot {
         self.view.live_item(collection.id_in(&self.store)?, key.as_ref())
     }
 
+    /// The tombstone with this key, if the item has been deleted.
+    pub fn tombstone(&self, collection: &Collection, key: &[u8]) -> Result<Option<Meta>> {
+        let newest = self.view.item(collection.id_in(&self.store)?, key)?;
+        Ok(newest.map(|item| item.meta).filter(|meta| meta.removal().is_some()))
+    }
+
     /// The items in a range, in key order.
     pub fn scan(&self, collection: &Collection, range: KeyRange) -> Result<Items> {
         self.view.clone().versions(collection.id_in(&self.store)?, range).map(Items)

@@ -111,6 +111,11 @@ impl Transaction<'_, '_> {
             .filter(|meta| meta.is_live(self.writer.now())))
     }
 
+    /// The tombstone with this key, if the item has been deleted.
+    pub fn tombstone(&self, collection: &Collection, key: &[u8]) -> Result<Option<Meta>> {
+        Ok(self.writer.meta(collection.id_in(self.store)?, key)?.filter(|meta| meta.removal().is_some()))
+    }
+
     /// The live item with this key.
     pub fn get(&self, collection: &Collection, key: &[u8]) -> Result<Option<Item>> {
         let item = self.writer.item(collection.id_in(self.store)?, key)?;

@@ -17,7 +17,6 @@ impl<'a> Runner<'a> {
     /// Calls `next` for each document that meets `conditions`.
     pub(super) fn scan(&mut self, join: &Join, scan: &Scan, conditions: &[Expr], next: Next<'_, 'a>) -> Flow {
         let (snapshot, collection) = (&self.context.snapshot, &scan.collection);
-        let staged = self.context.staged.and_then(|staged| staged.of(collection.id()));
         let sees_system_xattrs = self.context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
         let mut visit = |runner: &mut Self, document: Document| {
             runner.tick()?;
@@ -45,6 +44,9 @@ impl<'a> Runner<'a> {
                 return MORE;
             }
         };
+        let overlay =
+            self.context.staged.map_or(Ok(None), |staging| staging.overlay(self.context, collection))?;
+        let staged = overlay.as_deref();
         let only_id = Needs::ALL.in_field("id".into());
         if staged.is_none()
             && scan.reads.body.is_none()
@@ -69,9 +71,7 @@ impl<'a> Runner<'a> {
             }
         }
         // The conditions that gave the range are still tested, so these need not be within it.
-        for version in
-            staged.into_iter().flat_map(|staged| staged.values()).filter_map(|write| write.version.as_ref())
-        {
+        for version in staged.into_iter().flat_map(|staged| staged.values()).flatten() {
             go_on!(visit(self, version.document()));
         }
         MORE

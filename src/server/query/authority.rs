@@ -31,6 +31,8 @@ impl Authority for Caller {
                 may(Permission::Select)
                     || self.0.endpoint.service == Service::Analytics && may(Permission::Analyze)
             }
+            Privilege::ReadItems => may(Permission::Read),
+            Privilege::WriteItems => may(Permission::Write),
             Privilege::Insert => may(Permission::Insert),
             Privilege::Update => may(Permission::Update),
             Privilege::Delete => may(Permission::Delete),

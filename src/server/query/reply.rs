@@ -111,7 +111,7 @@ impl<'a, 'w> Reply<'a, 'w> {
         self.wire.wait(GLANCE, async {}).ok_or_else(gone)
     }
 
-    pub fn finish(mut self, Outcome { mutations, errors, warnings, .. }: Outcome) {
+    pub fn finish(mut self, Outcome { mutations, errors, warnings, examined }: Outcome) {
         let statuses = errors.last().map(|error| errors::statuses(error, self.names.is_some()));
         let (status, http_status) = statuses.unwrap_or(("success", StatusCode::OK));
         if errors.is_empty() {
@@ -138,8 +138,7 @@ impl<'a, 'w> Reply<'a, 'w> {
                 ("mutationCount", if_any(mutations)),
                 ("errorCount", if_any(errors.len() as u64)),
                 ("warningCount", if_any(warnings.len() as u64)),
-                // Documents are not counted as they are read, but the SDKs cannot do without the field.
-                ("processedObjects", if is_analytics { 0.into() } else { Value::Missing }),
+                ("processedObjects", if is_analytics { examined.into() } else { Value::Missing }),
             ];
             self.field("metrics", &Value::object(metrics));
         }
