@@ -8,7 +8,7 @@ use crate::syntax::{self, Call, Frame, FrameBound, SortTerm};
 use crate::{Error, Result, Value, code, definitions, functions};
 
 /// The functions that need more than their arguments' values.
-const SPECIAL: [&str; 3] = ["META", "EVALUATE", "RECURSIVE_CTE"];
+const SPECIAL: [&str; 4] = ["META", "UNNEST_POS", "EVALUATE", "RECURSIVE_CTE"];
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Result<Expr> {
@@ -39,6 +39,7 @@ impl Binder<'_> {
         let count = call.arguments.len();
         let operator = match (name.as_str(), functions::find(&name)) {
             ("META", _) => return self.meta(call).map(|meta| meta.map_or(Expr::MISSING, Expr::Variable)),
+            ("UNNEST_POS" | "UNNEST_POSITION", _) => return self.unnest_position(call),
             ("EVALUATE", _) if (1..=2).contains(&count) => Operator::Evaluate(self.around.scope.cloned()),
             ("RECURSIVE_CTE", _) if (2..=3).contains(&count) => {
                 Operator::RecursiveCte(self.around.scope.cloned())
@@ -94,6 +95,15 @@ impl Binder<'_> {
             [_] => Ok(None),
             _ => Err(invalid("META takes one alias of a keyspace")),
         }
+    }
+
+    fn unnest_position(&self, call: &Call) -> Result<Expr> {
+        let variable = match &call.arguments[..] {
+            [syntax::Expr::Identifier(alias)] => self.find(&alias.name, alias.ignore_case),
+            _ => None,
+        };
+        let position = variable.and_then(|variable| variable.position);
+        position.map(Expr::Variable).ok_or_else(|| invalid("UNNEST_POS takes the alias of an UNNEST"))
     }
 
     fn aggregate(&mut self, function: Aggregate, name: &str, call: &Call) -> Result<Expr> {

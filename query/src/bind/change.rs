@@ -81,8 +81,13 @@ impl Binder<'_> {
     /// Brings the target into scope, as what bare fields belong to.
     fn enter(&mut self, target: &Target, term: &syntax::Source) {
         let kind = if term.alias.is_some() { Kind::Row } else { Kind::Keyspace };
-        let variable =
-            super::Variable { name: target.alias.clone(), slot: target.slot, meta: Some(target.meta), kind };
+        let variable = super::Variable {
+            name: target.alias.clone(),
+            slot: target.slot,
+            meta: Some(target.meta),
+            position: None,
+            kind,
+        };
         self.variables.push(variable.clone());
         self.level.only_row = Some(variable);
     }

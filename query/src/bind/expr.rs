@@ -185,7 +185,13 @@ impl Binder<'_> {
         }
         let slot = self.locals[self.locals_in_use];
         self.locals_in_use += 1;
-        self.variables.push(Variable { name: name.clone(), slot, meta: None, kind: Kind::Local });
+        self.variables.push(Variable {
+            name: name.clone(),
+            slot,
+            meta: None,
+            position: None,
+            kind: Kind::Local,
+        });
         Ok(slot)
     }
 }

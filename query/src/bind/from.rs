@@ -112,8 +112,12 @@ impl Binder<'_> {
         let slot = self.declare(&name, term.alias.as_ref().map_or(term.place, |alias| alias.place), kind)?;
         let has_meta = matches!(source, Source::Collection(_) | Source::System(..));
         let meta = has_meta.then(|| self.layout.slot(format!("META({name})")));
-        self.variables.last_mut().into_iter().for_each(|variable| variable.meta = meta);
-        Ok(Join { meta, ..Join::inner(source, slot) })
+        let position =
+            matches!(source, Source::Unnest(_)).then(|| self.layout.slot(format!("UNNEST_POS({name})")));
+        if let Some(variable) = self.variables.last_mut() {
+            (variable.meta, variable.position) = (meta, position);
+        }
+        Ok(Join { meta: meta.or(position), ..Join::inner(source, slot) })
     }
 
     fn named_source(&mut self, name: &Name, keys: Option<Expr>) -> Result<(Source, Option<Text>, Kind)> {

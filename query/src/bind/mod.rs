@@ -87,6 +87,8 @@ struct Variable {
     name: Text,
     slot: Slot,
     meta: Option<Slot>,
+    /// Of an unnested element in its array.
+    position: Option<Slot>,
     kind: Kind,
 }
 
@@ -144,7 +146,7 @@ impl<'a> Binder<'a> {
 
     fn add(&mut self, name: Text, kind: Kind) -> Slot {
         let slot = self.layout.slot(name.clone());
-        self.variables.push(Variable { name, slot, meta: None, kind });
+        self.variables.push(Variable { name, slot, meta: None, position: None, kind });
         slot
     }
 

@@ -193,9 +193,6 @@ impl Runner<'_> {
     fn case(&mut self, has_subject: bool, operands: &[Expr]) -> Result<Value> {
         let (subject, branches) = operands.split_at(has_subject.into());
         let subject = subject.first().map(|subject| self.evaluate(subject)).transpose()?;
-        if let Some(unknown) = subject.as_ref().filter(|subject| !subject.is_valued()) {
-            return Ok(unknown.clone());
-        }
         let (branches, otherwise) = branches.as_chunks();
         for [condition, result] in branches {
             let is_taken = match &subject {

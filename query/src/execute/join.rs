@@ -136,7 +136,10 @@ impl<'a> Runner<'a> {
             }
             Source::Values(value) | Source::Unnest(value) => match self.variable(value)? {
                 Value::Array(elements) => {
-                    for element in elements {
+                    for (position, element) in elements.into_iter().enumerate() {
+                        if let Some(slot) = join.meta {
+                            self.frame.slots[slot] = position.into();
+                        }
                         go_on!(visit(self, element));
                     }
                 }

@@ -122,7 +122,7 @@ pub(crate) enum Step {
 pub(crate) struct Join {
     pub source: Source,
     pub slot: Slot,
-    /// Holds `META()`, if the source's rows have one.
+    /// Holds `META()` if the source's rows have one, or an unnested element's position.
     pub meta: Option<Slot>,
     /// Conditions that a match meets.
     pub on: Vec<Expr>,
