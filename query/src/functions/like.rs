@@ -1,7 +1,5 @@
 //! LIKE patterns.
 
-use memchr::memmem::Finder;
-
 use super::Env;
 use super::patterns::Pattern;
 use crate::{Error, Result, Value};
@@ -42,7 +40,7 @@ enum Matcher {
     /// The texts around and between `%` signs.
     Pieces {
         first: String,
-        middle: Vec<Finder<'static>>,
+        middle: Vec<String>,
         last: String,
     },
     /// A pattern with `_`.
@@ -69,10 +67,7 @@ impl Like {
         let matcher = match pieces.next() {
             _ if !is_plain || pieces.len() > MAX_PIECES => Matcher::Regex(as_regex(pattern, escape)?),
             None => Matcher::Exact(piece),
-            Some(first) => {
-                let middle = pieces.map(|piece| Finder::new(&piece).into_owned()).collect();
-                Matcher::Pieces { first, middle, last: piece }
-            }
+            Some(first) => Matcher::Pieces { first, middle: pieces.collect(), last: piece },
         };
         Ok(Self { escape, matcher })
     }
@@ -89,13 +84,12 @@ impl Like {
             Matcher::Pieces { first, middle, last } => {
                 let inner =
                     text.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
-                inner.is_some_and(|inner| {
-                    let mut finders = middle.iter();
-                    let rest = finders.try_fold(inner.as_bytes(), |rest, finder| {
-                        Some(&rest[finder.find(rest)? + finder.needle().len()..])
-                    });
-                    rest.is_some()
-                })
+                let Some((final_piece, earlier)) = middle.split_last() else { return Ok(inner.is_some()) };
+                let rest = inner.and_then(|inner| {
+                    earlier.iter().try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))
+                });
+                // The usual `%text%` needs no position, and a search for one is slow to start.
+                rest.is_some_and(|rest| rest.contains(final_piece))
             }
             Matcher::Regex(regex) => regex.matches(text)?,
         })
