@@ -49,7 +49,11 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let (days, millions) = (fleet.days, readings as f64 / 1e6);
     Ok(vec![
         Row::settee_only(format!("Ingest {days} days (million readings/s)"), millions / ingest, Target::None),
-        Row::settee_only(format!("Migrate {days} days (million readings/s)"), millions / migration, Target::None),
+        Row::settee_only(
+            format!("Migrate {days} days (million readings/s)"),
+            millions / migration,
+            Target::None,
+        ),
         Row::settee_only("Migration's time ÷ ingest's", migration / ingest, Target::AtMost(2.0)),
         Row::settee_only("Peak heap during migration (MB)", heap_bytes as f64 / 1e6, Target::AtMost(256.0)),
     ])

@@ -46,7 +46,11 @@ pub enum Work {
 
 impl Work {
     pub fn usual() -> Vec<Self> {
-        Self::value_variants().iter().copied().filter(|&work| !matches!(work, Self::Migrate | Self::Scale)).collect()
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(|&work| !matches!(work, Self::Migrate | Self::Scale))
+            .collect()
     }
 
     pub fn measure(self, bench: &Bench) -> Result<Vec<Row>> {
