@@ -56,6 +56,16 @@ TEXTS = {
         b"2027.001 08\n%Y.%j %H",
         b"2h ago",
     ],
+    "sql": [
+        b"SELECT DISTINCT a.b[0].`c`i, d.* FROM b.s.c a USE KEYS ['k', $1] LEFT JOIN d ON a.x = d.y UNNEST a.z e",
+        b"WITH RECURSIVE r AS (SELECT 1 n UNION ALL SELECT n + 1 FROM r) FROM r GROUP BY n HAVING n > 1e3 SELECT n",
+        b"SELECT /*+ INDEX(b i) */ SUM(x) FILTER (WHERE y) OVER (ORDER BY t DESC ROWS 2 PRECEDING) FROM b LIMIT 1",
+        b'SELECT CASE WHEN ANY v IN a[1:] SATISFIES v LIKE "\\u00e9%" END THEN {a, "b": -1.5} ELSE a[].b END',
+        b"UPDATE b SET v.x = 1 FOR v IN a END UNSET y WHERE z IS NOT NULL RETURNING *; BEGIN WORK",
+        b"MERGE INTO b USING c ON b.k = c.k WHEN NOT MATCHED THEN INSERT (KEY c.k, VALUE c)",
+        b"CREATE INDEX i ON b(a DESC, ALL ARRAY FLATTEN_KEYS(v.a, v.b) FOR v IN c END) WITH {}",
+        b"CREATE FUNCTION f(a) { a }; CREATE SEQUENCE s START WITH 1; GRANT select ON b TO u; INFER b",
+    ],
     "key_generators": [b"k::%a%%%#MONO_INCR[5]#::#UUID#%d.`f.g`%\nd.e\n" + DOCUMENT, b"%s%\nid\n" + READING],
 }
 

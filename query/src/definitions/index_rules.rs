@@ -12,7 +12,7 @@ pub(super) fn check(index: &Index) -> Result<()> {
     let name = index.name.as_str();
     let is_spelled_well = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "#_-".contains(letter));
-    if !is_spelled_well && !(name == "#primary" && index.keys.is_empty()) {
+    if !(is_spelled_well || (name == "#primary" && index.keys.is_empty())) {
         let message =
             format!("{name:?} is not a valid index name: start with a letter or digit, and use A-Z a-z 0-9 # _ -");
         return Err(Error::new(code::SEMANTICS, message));

@@ -104,8 +104,9 @@ impl<'a> Lexer<'a> {
     }
 
     fn place_of(&mut self, offset: usize) -> Place {
-        for &byte in &self.text.as_bytes()[self.counted..offset] {
-            if byte == b'\n' {
+        let bytes = self.text.as_bytes();
+        for (at, &byte) in (self.counted..).zip(&bytes[self.counted..offset]) {
+            if byte == b'\n' || (byte == b'\r' && bytes.get(at + 1) != Some(&b'\n')) {
                 self.place = Place { line: self.place.line.saturating_add(1), column: 1 };
             } else if byte & 0xc0 != 0x80 {
                 self.place.column = self.place.column.saturating_add(1);
@@ -137,7 +138,7 @@ fn scan(text: &str) -> (Option<Kind>, usize) {
         },
         [b'$' | b'@', next, ..] if is_word_byte(next) => (Kind::Parameter, run(bytes, 1, is_word_byte)),
         [b'?', ..] => (Kind::Parameter, 1),
-        [b'-', b'-', ..] => return (comment(), memchr::memchr(b'\n', bytes).unwrap_or(bytes.len())),
+        [b'-', b'-', ..] => return (comment(), memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len())),
         [b'/', b'*', rest @ ..] => match memchr::memmem::find(rest, b"*/") {
             Some(length) => return (comment(), length + 4),
             None => (Kind::Unclosed, bytes.len()),

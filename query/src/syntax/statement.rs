@@ -54,6 +54,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a statement has only one, in a box")]
 pub enum Action {
     /// `INSERT` or `UPSERT` … `VALUES`.
     Values {
