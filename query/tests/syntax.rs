@@ -25,7 +25,10 @@ fn operators_bind_as_in_couchbase() {
         ("a + 1 IS NOT NULL = b < c", "(((`a` + 1) is not null) = (`b` < `c`))"),
         ("a NOT BETWEEN 1 AND 2 AND b", "((not (`a` between 1 and 2)) and `b`)"),
         ("a IS UNKNOWN OR a IS NOT UNKNOWN", "((`a` is not valued) or (`a` is valued))"),
-        ("a IN (1, b) AND c IN ('x') AND d IN (e)", "((`a` in [1, `b`]) and (`c` in [\"x\"]) and (`d` in `e`))"),
+        (
+            "a IN (1, b) AND c IN ('x') AND d IN (e)",
+            "((`a` in [1, `b`]) and (`c` in [\"x\"]) and (`d` in `e`))",
+        ),
         ("{a, b.c, default: f(x)}", "{\"a\": `a`, \"c\": (`b`.`c`), `default`: f(`x`)}"),
         ("[?, $name, ?, @other]", "[$1, $name, $2, $other]"),
         ("a.select.`B`i -- comment", "((`a`.`select`).`B`i)"),
@@ -49,7 +52,9 @@ fn literals_keep_their_values() {
 
 #[test]
 fn a_keyword_is_a_name_where_it_can_be_nothing_else() {
-    let Statement::Select(select) = parse("SELECT value, key, level user FROM bucket b JOIN c ON key = 1").unwrap() else {
+    let Statement::Select(select) =
+        parse("SELECT value, key, level user FROM bucket b JOIN c ON key = 1").unwrap()
+    else {
         panic!("not a query")
     };
     let expected = "select `value`, `key`, `level` as `user` from `bucket` as `b` join `c` on ((`key` = 1))";
@@ -61,7 +66,10 @@ fn other_spellings_give_the_same_tree() {
     for (one, other) in [
         ("FROM b WHERE x SELECT VALUE y;", "SELECT RAW y FROM b WHERE x"),
         ("SELECT /*+ INDEX(b i j) USE_NL(c) */ 1 FROM b", "SELECT 1 FROM b USE INDEX (i USING GSI, j)"),
-        ("SELECT --+ {\"index\": {\"alias\": \"x\", \"indexes\": \"i\"}}\n1 FROM b x", "SELECT 1 FROM b x USE INDEX (i)"),
+        (
+            "SELECT --+ {\"index\": {\"alias\": \"x\", \"indexes\": \"i\"}}\n1 FROM b x",
+            "SELECT 1 FROM b x USE INDEX (i)",
+        ),
         ("SELECT 1 -- old line end\rFROM b OFFSET 1 LIMIT 2", "(SELECT 1 FROM b LIMIT 2 OFFSET 1)"),
         ("DROP INDEX IF EXISTS b.s.c.i", "DROP INDEX i IF EXISTS ON b.s.c USING GSI"),
         ("CREATE SEQUENCE s START WITH -1 NO CYCLE", "CREATE SEQUENCE s WITH {'start': -1, 'cycle': false}"),
@@ -113,10 +121,21 @@ fn what_needs_another_service_is_refused_by_name() {
 
 #[test]
 fn depth_is_limited_and_width_is_not() {
-    let nested = |open: &str, close: &str, times| format!("SELECT {}a{}", open.repeat(times), close.repeat(times));
-    let forms = [("[", "]"), ("NOT ", ""), ("", " + 1"), ("", ".b"), ("f(", ")"), ("(SELECT ", ")"), ("", " IS NULL")];
+    let nested =
+        |open: &str, close: &str, times| format!("SELECT {}a{}", open.repeat(times), close.repeat(times));
+    let forms = [
+        ("[", "]"),
+        ("NOT ", ""),
+        ("", " + 1"),
+        ("", ".b"),
+        ("f(", ")"),
+        ("(SELECT ", ")"),
+        ("", " IS NULL"),
+    ];
     for (open, close) in forms {
-        let Statement::Select(select) = parse(&nested(open, close, 95)).unwrap() else { panic!("not a query") };
+        let Statement::Select(select) = parse(&nested(open, close, 95)).unwrap() else {
+            panic!("not a query")
+        };
         assert_eq!(parse(&select.to_string()).unwrap(), Statement::Select(select));
         assert!(refusal(&nested(open, close, 201)).contains("more than 200 deep"), "{open}{close}");
     }
@@ -132,8 +151,13 @@ fn depth_is_limited_and_width_is_not() {
 #[test]
 fn a_script_splits_at_semicolons_that_are_not_quoted() {
     let script = "-- a;\nSELECT ';' /* ; */;;\n  SELECT `;`\n, 2; SELECT 'open;";
-    let pieces: Vec<_> = split(script).map(|piece| (piece.text, piece.place.line, piece.place.column, piece.complete)).collect();
-    assert_eq!(pieces, [("SELECT ';'", 2, 1, true), ("SELECT `;`\n, 2", 3, 3, true), ("SELECT 'open;", 4, 6, false)]);
+    let pieces: Vec<_> = split(script)
+        .map(|piece| (piece.text, piece.place.line, piece.place.column, piece.complete))
+        .collect();
+    assert_eq!(
+        pieces,
+        [("SELECT ';'", 2, 1, true), ("SELECT `;`\n, 2", 3, 3, true), ("SELECT 'open;", 4, 6, false)]
+    );
     assert_eq!(split(" -- nothing\n;").count(), 0);
 }
 
@@ -143,6 +167,7 @@ fn a_query_context_needs_no_backticks() {
         assert_eq!(parse_name(text).unwrap().to_string(), "`default`:`travel-sample`.`2024`");
     }
     assert_eq!(parse_name("`a.b`._default").unwrap().parts, ["a.b", "_default"]);
+    assert_eq!(parse_name("b-1.2024").unwrap().parts, ["b-1", "2024"]);
     assert!(parse_name("default:").unwrap().parts.is_empty());
     for wrong in ["", "a.", "a b", "a:b:c"] {
         assert!(parse_name(wrong).is_err(), "{wrong}");
@@ -151,13 +176,44 @@ fn a_query_context_needs_no_backticks() {
 
 /// Each `#` stands for an expression.
 const FORMS: &[&str] = &[
-    "(# + #)", "(# - #)", "# * #", "(# ^ #)", "# || #", "(# != #)", "(# <= #)", "# AND #", "# OR #", "(NOT #)", "- #",
-    "(EXISTS #)", "(# IS NOT MISSING)", "(# IS DISTINCT FROM #)", "(# NOT IN #)", "(# WITHIN #)", "((#) IN (#, #))",
-    "(# LIKE # ESCAPE #)", "((#) BETWEEN (#) AND (#))", "(#).name", "(#).`a``b`i", "(#).[#]i", "(#)[#]", "(#)[# : #]",
-    "(#)[:]", "(#)[*]", "(#)[].a[]", "[#, #]", "{# : #, 'k': #}", "CASE # WHEN # THEN # END",
-    "CASE WHEN # THEN # ELSE # END", "ANY AND EVERY i:v IN #, w WITHIN # SATISFIES # END",
-    "OBJECT # : # FOR v IN # WHEN # END", "FIRST # FOR v IN # END", "element(#)", "default:b.s.`f-1`(#, #)",
-    "COUNT(DISTINCT #) FILTER (WHERE #)", "COUNT((#).*) OVER w",
+    "(# + #)",
+    "(# - #)",
+    "# * #",
+    "(# ^ #)",
+    "# || #",
+    "(# != #)",
+    "(# <= #)",
+    "# AND #",
+    "# OR #",
+    "(NOT #)",
+    "- #",
+    "(EXISTS #)",
+    "(# IS NOT MISSING)",
+    "(# IS DISTINCT FROM #)",
+    "(# NOT IN #)",
+    "(# WITHIN #)",
+    "((#) IN (#, #))",
+    "(# LIKE # ESCAPE #)",
+    "((#) BETWEEN (#) AND (#))",
+    "(#).name",
+    "(#).`a``b`i",
+    "(#).[#]i",
+    "(#)[#]",
+    "(#)[# : #]",
+    "(#)[:]",
+    "(#)[*]",
+    "(#)[].a[]",
+    "[#, #]",
+    "{# : #, 'k': #}",
+    "CASE # WHEN # THEN # END",
+    "CASE WHEN # THEN # ELSE # END",
+    "ANY AND EVERY i:v IN #, w WITHIN # SATISFIES # END",
+    "OBJECT # : # FOR v IN # WHEN # END",
+    "FIRST # FOR v IN # END",
+    "element(#)",
+    "default:b.s.`f-1`(#, #)",
+    "COUNT(DISTINCT #) FILTER (WHERE #)",
+    "COUNT((#).*) OVER w",
     "NTH_VALUE(#, 2) FROM LAST IGNORE NULLS OVER (w PARTITION BY # ORDER BY # DESC RANGE (#) PRECEDING EXCLUDE TIES)",
     "(SELECT DISTINCT RAW # FROM (#) x LEFT JOIN b USE KEYS # ON (#) UNNEST # y LET z = # WHERE #)",
     "(SELECT *, (#).* EXCLUDE # FROM a NEST b ON KEYS # JOIN c ON KEY (#) FOR a GROUP BY # k GROUP AS g LETTING l = # HAVING #)",
@@ -166,17 +222,21 @@ const FORMS: &[&str] = &[
 ];
 
 fn expression() -> impl Strategy<Value = String> {
-    let words = ["a", "default", "`value`", "SELF", "?", "NULL", "MISSING", "(NEXTVAL FOR b.s.n)", "COUNT(*)"];
+    let words =
+        ["a", "default", "`value`", "SELF", "?", "NULL", "MISSING", "(NEXTVAL FOR b.s.n)", "COUNT(*)"];
     let leaf = prop_oneof![
         prop::sample::select(words.to_vec()).prop_map(String::from),
         any::<i64>().prop_map(|number| number.to_string()),
         prop::num::f64::NORMAL.prop_map(|number| format!("{number:e}")),
-        prop::collection::vec(any::<char>(), 0..5).prop_map(|text| Value::from(String::from_iter(text)).to_string()),
+        prop::collection::vec(any::<char>(), 0..5)
+            .prop_map(|text| Value::from(String::from_iter(text)).to_string()),
     ];
     leaf.prop_recursive(3, 24, 3, |inner| {
         (prop::sample::select(FORMS), prop::collection::vec(inner, 3)).prop_map(|(form, operands)| {
             let parts = form.split('#').enumerate();
-            parts.flat_map(|(index, part)| [if index == 0 { "" } else { &operands[index % 3] }, part]).collect()
+            parts
+                .flat_map(|(index, part)| [if index == 0 { "" } else { &operands[index % 3] }, part])
+                .collect()
         })
     })
 }

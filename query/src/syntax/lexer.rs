@@ -127,7 +127,7 @@ fn scan(text: &str) -> (Option<Kind>, usize) {
             let length = run(bytes, 1, is_word_byte);
             (if is_reserved(&text[..length]) { Kind::Reserved } else { Kind::Word }, length)
         }
-        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number_length(bytes)),
+        [b'0'..=b'9', ..] => (Kind::Number, number_length(bytes)),
         [quote @ (b'"' | b'\'' | b'`'), ..] => match (quoted_length(bytes, *quote), quote) {
             (None, _) => (Kind::Unclosed, bytes.len()),
             (Some(length), b'`') => {

@@ -43,12 +43,14 @@ pub fn parse_name(text: &str) -> Result<Name> {
     Parser::whole(text, |parser| {
         let mut name = Name { namespace: None, parts: Vec::new(), place: parser.place() };
         while name.namespace.is_none() || !name.parts.is_empty() || parser.peek().kind != Kind::End {
+            let is_quoted = parser.peek().kind == Kind::Quoted;
             let part = parser.loose_name()?;
             if name.namespace.is_none() && name.parts.is_empty() && parser.eat(":") {
                 name.namespace = Some(part);
                 continue;
             }
-            name.parts.push(part);
+            // In `b-1.2024`, the dot is part of what reads as a number.
+            name.parts.extend(part.split(|letter| letter == '.' && !is_quoted).map(Text::from));
             if !parser.eat(".") {
                 break;
             }
@@ -315,12 +317,11 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// A quoted name, or all that a bucket's name may hold but dots.
+    /// A quoted name, or an unbroken run of words, numbers, hyphens and percent signs.
     fn loose_name(&mut self) -> Result<Text> {
         let (start, mut end) = (self.peek().offset, self.peek().offset);
         while let Token { kind, offset, text, .. } = *self.peek()
             && offset == end
-            && !text.starts_with('.')
             && (matches!(kind, Kind::Word | Kind::Reserved | Kind::Number) || matches!(text, "-" | "%"))
         {
             end = self.advance().end();
