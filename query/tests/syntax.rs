@@ -21,6 +21,7 @@ fn operators_bind_as_in_couchbase() {
         ("a OR b AND NOT c = 1", "(`a` or (`b` and (not (`c` = 1))))"),
         ("a AND b AND c", "(`a` and `b` and `c`)"),
         ("-a.b[0] * 2 + 1 || c", "((((-((`a`.`b`)[0])) * 2) + 1) || `c`)"),
+        ("a - -2.001e340", "(`a` - -1e999)"),
         ("a - b - c", "((`a` - `b`) - `c`)"),
         ("a + 1 IS NOT NULL = b < c", "(((`a` + 1) is not null) = (`b` < `c`))"),
         ("a NOT BETWEEN 1 AND 2 AND b", "((not (`a` between 1 and 2)) and `b`)"),
@@ -96,7 +97,6 @@ fn an_error_says_where_and_what_to_do() {
         ("SELECT 1 /* no end", "this comment is never closed"),
         (r"SELECT 'a\d'", r"invalid escape \d"),
         ("SELECT 1 < 2 < 3", "cannot be chained"),
-        ("SELECT 1e999", "too large"),
         ("SELECT 1; SELECT 2", "expected the end"),
         ("UPDATE b SET f(x) = 1", "only a field or an element"),
     ] {

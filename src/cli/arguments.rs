@@ -23,6 +23,7 @@ use super::keys::Keys;
 use super::lookup::Lookup;
 use super::migrate::Migrate;
 use super::mutate::Mutate;
+use super::query::Query;
 use super::read::Read;
 use super::values::{self, Scope};
 
@@ -131,6 +132,8 @@ pub enum Command {
     Ingest(Ingest),
     /// Print readings by device, then time
     Read(Read),
+    /// Run SQL++: statements, a file of them, or a shell
+    Query(Query),
     /// Store an item
     Put(Put),
     /// Print an item's value, byte for byte, or its metadata
@@ -180,6 +183,7 @@ impl Command {
     /// A command that opens a file which is not listed here finds none when it runs on a server.
     pub fn files(&self) -> Files {
         match self {
+            Self::Query(command) => command.files(),
             Self::Import(command) => command.files(),
             Self::Export(command) => command.files(),
             Self::Backup(command) => command.files(),

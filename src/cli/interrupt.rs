@@ -28,6 +28,10 @@ impl Interrupt {
         self.0.raise();
     }
 
+    pub fn flag(&self) -> Arc<std::sync::atomic::AtomicBool> {
+        self.0.flag()
+    }
+
     pub fn is_raised(&self) -> bool {
         self.0.is_raised()
     }

@@ -29,6 +29,7 @@ mod lookup;
 mod migrate;
 mod mutate;
 mod progress;
+mod query;
 mod read;
 #[cfg(all(unix, feature = "server"))]
 mod remote;
@@ -99,6 +100,7 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
     match command {
         Command::Ingest(command) => command.run(&global, context),
         Command::Read(command) => command.run(&global, context),
+        Command::Query(command) => command.run(&global, context),
         Command::Put(command) => command.run(&global, context),
         Command::Get(command) => command.run(&global, context),
         Command::Delete(command) => command.run(&global, context),

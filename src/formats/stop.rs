@@ -16,7 +16,7 @@ pub struct Stop(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    is_raised: AtomicBool,
+    is_raised: Arc<AtomicBool>,
     /// Weak, so that a stream still ends when its reading thread does.
     streams: Mutex<Vec<Weak<Blocks>>>,
 }
@@ -34,6 +34,11 @@ impl Stop {
     /// Whether the flag has been raised.
     pub fn is_raised(&self) -> bool {
         self.0.is_raised.load(Ordering::SeqCst)
+    }
+
+    /// The bare flag, for code that only looks at it.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.is_raised.clone()
     }
 
     /// Has a later `raise` wake whoever receives these blocks, so that they need not poll.

@@ -11,6 +11,7 @@ mod items;
 mod killed;
 mod limits;
 mod migrate;
+mod query;
 mod read;
 #[cfg(all(unix, feature = "server"))]
 mod remote;

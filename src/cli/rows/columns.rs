@@ -151,6 +151,25 @@ impl Columns {
         heading
     }
 
+    /// Moves the columns of these fields, and of what is nested in them, to the front.
+    pub fn lead_with(&mut self, names: &[&str]) {
+        let rank = |heading: &str| {
+            let holds = |name: &&str| heading.strip_prefix(*name).is_some_and(|rest| rest.starts_with('.'));
+            let exact = names.iter().position(|name| *name == heading);
+            exact.or_else(|| names.iter().position(holds)).unwrap_or(names.len())
+        };
+        let mut numbered: Vec<_> = std::mem::take(&mut self.columns).into_iter().enumerate().collect();
+        numbered.sort_by_cached_key(|(_, column)| rank(&column.heading));
+        let mut moved_to = vec![0; numbered.len()];
+        for (new, (old, column)) in numbered.into_iter().enumerate() {
+            moved_to[old] = new;
+            self.columns.push(column);
+        }
+        for place in self.places.values_mut().flatten().chain(self.outlines.columns_mut()) {
+            *place = moved_to[*place];
+        }
+    }
+
     /// Moves the field that names the device to the front, or if there is none, puts `devices` there.
     fn lead_with_device(&mut self, devices: Column) {
         let naming = self.columns.iter().position(|column| column.device_matches == self.row_count);

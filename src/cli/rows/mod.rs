@@ -59,6 +59,16 @@ pub fn to_json(row: &impl Serialize) -> Result<Vec<u8>> {
 
 /// Prints the rows that `rows` gives to its sink, and returns their number. It may be called twice.
 pub fn stream(global: &Global, context: &mut Context, rows: impl Fn(Sink) -> Result<()>) -> Result<u64> {
+    stream_in_order(global, context, &[], rows)
+}
+
+/// As [`stream`], with the columns of the fields that `first` names coming first, in that order.
+pub fn stream_in_order(
+    global: &Global,
+    context: &mut Context,
+    first: &[&str],
+    rows: impl Fn(Sink) -> Result<()>,
+) -> Result<u64> {
     let form = Form::choose(global, context);
     let Context { stdout, stderr, .. } = context;
     let mut count = 0;
@@ -69,6 +79,7 @@ pub fn stream(global: &Global, context: &mut Context, rows: impl Fn(Sink) -> Res
         })?;
     } else if let Some(mut columns) = Columns::survey(&rows, form == Form::Table)? {
         count = columns.row_count();
+        columns.lead_with(first);
         match form {
             Form::Csv => csv::print(stdout, &mut columns, &rows)?,
             _ => table::print(stdout, stderr, &mut columns, &rows)?,

@@ -204,9 +204,9 @@ impl Parser<'_> {
         let digits = self.peek().text;
         let sign = if negative { -1 } else { 1 };
         let whole = digits.parse::<i128>().ok().and_then(|number| i64::try_from(number * sign).ok());
-        let float = || digits.parse::<f64>().ok().filter(|number| number.is_finite());
+        let float = || digits.parse::<f64>().ok();
         let value = whole.map(Value::Int).or_else(|| Some(Value::Float(float()? * sign as f64)));
-        let value = value.ok_or_else(|| self.error("the number is too large"))?;
+        let value = value.ok_or_else(|| self.expecting("a number"))?;
         self.advance();
         Ok(value)
     }

@@ -47,6 +47,7 @@ fn clause<T: Display>(f: &mut Formatter, keyword: &str, items: &[T]) -> Result {
 fn literal(value: &Value, f: &mut Formatter) -> Result {
     match value {
         Value::Missing => f.write_str("missing"),
+        Value::Float(number) if number.is_infinite() => write!(f, "{}e999", number.signum()),
         // Written out in full, it would read back as a slightly different integer.
         Value::Float(number) if number.abs() >= 1e15 => write!(f, "{number:e}"),
         Value::Array(array) => {
