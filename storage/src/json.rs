@@ -18,6 +18,20 @@ pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+/// The keys at every depth of JSON or of a shape's template, with their quotes.
+pub(crate) fn keys(json: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = end + memchr::memchr(b'"', &json[end..])?;
+            end = string_end(json, start)?;
+            if json[end..].trim_ascii_start().starts_with(b":") {
+                return Some(&json[start..end]);
+            }
+        }
+    })
+}
+
 /// How many arrays and objects deep `json` goes.
 pub(crate) fn nesting(json: &[u8]) -> usize {
     let (mut at, mut depth, mut deepest) = (0, 0_usize, 0);

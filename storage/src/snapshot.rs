@@ -1,6 +1,6 @@
 //! Reading the store as it was at one moment: single items, and ranges.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
@@ -55,13 +55,16 @@ impl Snapshot {
         self.view.clone().versions(collection.id_in(&self.store)?, range).map(Keys)
     }
 
-    /// The names of fields at any depth, as JSON strings, that the collection's schemas hold. No document is read, so
-    /// this is a hint: it may have names that no live document has, and lacks those of documents kept as plain text.
+    /// The names of a collection's fields at any depth, as JSON strings. Those of sealed documents come from the
+    /// segments' schemas, so this is a hint: it may have names that no live document has, and lacks those of the
+    /// documents that are too large or too varied for a schema.
     pub fn field_names(&self, collection: &Collection) -> Result<BTreeSet<Vec<u8>>> {
-        let (mut shapes, mut names) = (HashSet::new(), BTreeSet::new());
-        self.view.each_shape(collection.id_in(&self.store)?, |shape| {
-            if shapes.insert(shape.hash) {
-                names.extend(shape.keys().map(<[u8]>::to_vec));
+        let mut names = BTreeSet::new();
+        self.view.each_outline(collection.id_in(&self.store)?, |json| {
+            for name in crate::json::keys(json) {
+                if !names.contains(name) {
+                    names.insert(name.to_vec());
+                }
             }
         })?;
         Ok(names)

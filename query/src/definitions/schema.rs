@@ -44,12 +44,15 @@ impl Flavor {
         self.0.count()
     }
 
-    /// The share of the top-level fields of either that both have.
+    /// The share of the top-level fields of either that both have. A field that few of the flavor's documents have
+    /// is not missed.
     pub fn likeness(&self, document: &Value) -> f64 {
         let Some(seen) = self.0.0.get(document.type_name()) else { return -1.0 };
         let Some(fields) = document.as_object() else { return 1.0 };
         let both = fields.iter().filter(|(name, _)| name != META && seen.fields.contains_key(name)).count();
-        let either = seen.fields.len() - usize::from(seen.fields.contains_key(META)) + fields.len() - both;
+        let is_usual = |(name, place): &(&Text, &Place)| *name != META && 2 * place.count() >= seen.count;
+        let lacking = seen.fields.iter().filter(is_usual).filter(|(name, _)| fields.get(name).is_none());
+        let either = fields.len() + lacking.count();
         if either == 0 { 1.0 } else { both as f64 / either as f64 }
     }
 

@@ -1,11 +1,11 @@
 //! The store as it was at one moment.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::layers::{Layers, Lookup};
 use crate::catalog::{Catalog, CollectionId};
 use crate::item::has_expired;
-use crate::row::Shape;
 use crate::segment::SegmentInfo;
 use crate::timekeeper::Time;
 use crate::{Item, Meta, Result};
@@ -66,15 +66,22 @@ impl View {
         self.layers.partitions.values().flatten().map(|segment| &segment.info)
     }
 
-    /// Calls `f` with each shape that the collection's rows may have.
-    pub fn each_shape(&self, collection: CollectionId, mut f: impl FnMut(&Shape)) -> Result<()> {
+    /// Calls `f` with the template of each shape in the collection's segments, and with each value that is not
+    /// sealed yet, since that may have no shape.
+    pub fn each_outline(&self, collection: CollectionId, mut f: impl FnMut(&[u8])) -> Result<()> {
+        let mut seen = HashSet::new();
         let segments = self.layers.partitions.values().flatten();
         for segment in segments.filter(|segment| segment.info.collection == collection) {
-            segment.shapes()?.iter().for_each(|shape| f(shape));
+            segment
+                .shapes()?
+                .iter()
+                .filter(|shape| seen.insert(shape.hash))
+                .for_each(|shape| f(shape.template()));
         }
-        for table in self.layers.recent.iter().map(|recent| recent.table.read()) {
-            if table.has_collection(collection) {
-                table.shapes().iter().for_each(|shape| f(shape));
+        for recent in &self.layers.recent {
+            let keys: Vec<_> = recent.table.read().keys_in(collection).map(<[u8]>::to_vec).collect();
+            for key in keys {
+                self.item(collection, &key)?.inspect(|item| f(&item.value));
             }
         }
         Ok(())

@@ -38,10 +38,6 @@ pub(super) struct Cells {
 }
 
 impl RowStore {
-    pub fn shapes(&self) -> &[Arc<Shape>] {
-        self.shapes.shapes()
-    }
-
     #[inline]
     pub fn memory(&self) -> usize {
         2 * self.shapes.memory() + self.texts.memory()

@@ -195,9 +195,10 @@ impl Memtable {
         self.entries.iter().any(|entry| entry.collection == id)
     }
 
-    /// The shapes of all its collections' rows.
-    pub fn shapes(&self) -> &[Arc<crate::row::Shape>] {
-        self.rows.shapes()
+    /// The keys that it has versions of in a collection.
+    pub fn keys_in(&self, id: CollectionId) -> impl Iterator<Item = &[u8]> {
+        let keys = (0..self.entries.len()).map(|entry| self.key(entry as EntryId));
+        keys.filter(move |(collection, _)| *collection == id).map(|(_, key)| key)
     }
 
     #[inline]

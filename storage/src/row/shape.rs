@@ -101,16 +101,6 @@ impl Shape {
         &self.template
     }
 
-    /// Its keys at every depth, with their quotes.
-    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        let mut end = 0;
-        std::iter::from_fn(move || {
-            let start = end + memchr::memchr(b'"', &self.template[end..])?;
-            end = string_end(&self.template, start)?;
-            Some(&self.template[start..end])
-        })
-    }
-
     pub fn slots(&self) -> usize {
         self.fields.len()
     }
