@@ -74,6 +74,8 @@ impl Editor {
                 Err(RecvTimeoutError::Disconnected) => return None,
                 Err(RecvTimeoutError::Timeout) if self.interrupt.is_raised() => {
                     self.interrupt = Interrupt::default();
+                    // The terminal has echoed ^C.
+                    self.stderr.say("");
                     return Some(Order::Stop);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
