@@ -13,8 +13,9 @@ pub(super) fn check(index: &Index) -> Result<()> {
     let is_spelled_well = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "#_-".contains(letter));
     if !(is_spelled_well || (name == "#primary" && index.keys.is_empty())) {
-        let message =
-            format!("{name:?} is not a valid index name: start with a letter or digit, and use A-Z a-z 0-9 # _ -");
+        let message = format!(
+            "{name:?} is not a valid index name: start with a letter or digit, and use A-Z a-z 0-9 # _ -"
+        );
         return Err(Error::new(code::SEMANTICS, message));
     }
     if index.keys.iter().filter(|key| !matches!(key.value, Indexed::Value(_))).count() > 1 {

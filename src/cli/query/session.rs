@@ -154,7 +154,7 @@ impl<'a> Session<'a> {
         self.request.statement = piece.text.into();
         let started = Instant::now();
         let (mut count, mut rows) = (0, Vec::new());
-        let Outcome { mutations, mut errors, warnings } = if let Statement::Transaction(_) = statement {
+        let Outcome { mutations, mut errors, warnings, .. } = if let Statement::Transaction(_) = statement {
             engine.run(&self.request, &mut rows)
         } else {
             let mut printer = Printer::new(self.global, context);
