@@ -11,6 +11,10 @@ use super::sharing::{self, Host, Owner};
 /// How long a process that does not answer is given to finish with the store.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A temporary store has no log to replay, so it can keep more in memory before it seals.
+#[cfg(feature = "server")]
+const TEMP_MEMTABLE_BYTES: usize = 128 << 20;
+
 /// What the process that has the store says when it is asked to serve this one.
 #[cfg_attr(not(unix), expect(dead_code))]
 pub enum Answer {
@@ -83,7 +87,7 @@ impl StoreSource for Folder {
 
     #[cfg(feature = "server")]
     fn open_temp(&mut self) -> Result<Store> {
-        let store = Store::temp()?;
+        let store = Store::temp_with(Options { memtable_bytes: TEMP_MEMTABLE_BYTES, ..Options::default() })?;
         (self.dir, self.is_temporary) = (store.dir().to_owned(), true);
         self.opened = Some((store.clone(), Host::start(&store, Durability::Never)));
         Ok(store)

@@ -71,6 +71,7 @@ pub use items::{
 };
 pub use json::is_json;
 pub use key_range::KeyRange;
+pub use memtable::FORESEEN_KEYS;
 pub use options::{Commit, Durability, Options};
 pub use partition::Partitioning;
 pub use row::{Field, Row, Rows};

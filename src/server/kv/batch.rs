@@ -10,7 +10,7 @@ use super::reply::{Mark, Replies};
 use super::status::{Refusal, Result, Status, require};
 use super::{Session, scan};
 use crate::server::topology;
-use crate::{Catalog, Commit, Store};
+use crate::{Catalog, Commit, FORESEEN_KEYS, Store};
 
 pub struct Batch<'a, 's> {
     session: &'a mut Session<'s>,
@@ -90,7 +90,13 @@ impl<'a, 's> Batch<'a, 's> {
         let target = Target { catalog: &self.catalog, info, login, tokens };
         let mut answer_all = |mut handle: Handle<'_, '_, '_>| {
             let mut request = Request { key: key.0, ..first };
-            loop {
+            for count in 0.. {
+                if count % FORESEEN_KEYS == 1 {
+                    let ahead = self.frames.clone().map_while(|frame| next_in_run(frame, kind, id_prefix));
+                    let mut keys = [request.key; FORESEEN_KEYS];
+                    let more = keys[1..].iter_mut().zip(ahead).map(|(key, next)| *key = next.key).count();
+                    handle.foresee(&keys[..=more]);
+                }
                 self.must_persist |= request.must_persist;
                 target.answer(request, &mut handle, self.replies);
                 let mut after = self.frames.clone();

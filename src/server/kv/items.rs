@@ -35,6 +35,13 @@ pub enum Handle<'h, 'a, 'w> {
 }
 
 impl Handle<'_, '_, '_> {
+    pub fn foresee(&self, keys: &[&[u8]]) {
+        match self {
+            Self::Reads(reads) => reads.foresee(keys),
+            Self::Writes(writes) => writes.foresee(keys),
+        }
+    }
+
     /// Whether the run should end here, for the sake of other clients.
     #[inline]
     pub fn is_tired(&self) -> bool {

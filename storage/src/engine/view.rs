@@ -62,6 +62,10 @@ impl View {
         found
     }
 
+    pub fn foresee(&self, collection: CollectionId, keys: &[&[u8]]) {
+        self.layers.recent[0].table.read().foresee(collection, keys, true);
+    }
+
     pub fn segments(&self) -> impl Iterator<Item = &SegmentInfo> {
         self.layers.partitions.values().flatten().map(|segment| &segment.info)
     }

@@ -62,6 +62,11 @@ impl Collection {
 }
 
 impl Reads<'_> {
+    /// A hint that these keys are about to be read, so that the waits for memory overlap.
+    pub fn foresee(&self, keys: &[&[u8]]) {
+        self.view.foresee(self.collection.id(), keys);
+    }
+
     /// See [`Collection::get`].
     #[inline]
     pub fn get(&self, key: &[u8]) -> Result<Item> {

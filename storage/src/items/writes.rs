@@ -81,6 +81,11 @@ impl<'a> Writes<'a, '_> {
         self.slot(key).mutate_in(self.writer, specs, options)
     }
 
+    /// As [`Reads::foresee`](crate::Reads::foresee), for keys that are about to be written.
+    pub fn foresee(&self, keys: &[&[u8]]) {
+        self.writer.table().foresee(self.collection.id(), keys, false);
+    }
+
     /// Whether the run has changed enough that it should end, to let the store seal and others write.
     pub fn is_long(&self) -> bool {
         self.writer.bytes_written() > 1 << 20

@@ -4,6 +4,7 @@
 //! position. A key's nodes form a chain from newest to oldest, so a snapshot just starts further down.
 
 mod cells;
+mod foresee;
 mod order;
 mod read;
 mod recycle;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 
+pub use foresee::FORESEEN_KEYS;
 pub(crate) use order::Run;
 pub(crate) use read::{Chain, Collapsed};
 pub(crate) use warm::Warmer;
