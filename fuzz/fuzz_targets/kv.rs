@@ -7,8 +7,11 @@ use std::io::{self, Read, Write};
 use settee::server::{Config, Server};
 
 /// A HELLO for mutation tokens, JSON and collections, a login, and the selection of a bucket.
-const PRELUDE: [(u8, &[u8], &[u8]); 3] =
-    [(0x1f, b"", b"\0\x04\0\x0b\0\x12"), (0x21, b"PLAIN", b"\0Administrator\0password"), (0x89, b"default", b"")];
+const PRELUDE: [(u8, &[u8], &[u8]); 3] = [
+    (0x1f, b"", b"\0\x04\0\x0b\0\x12"),
+    (0x21, b"PLAIN", b"\0Administrator\0password"),
+    (0x89, b"default", b""),
+];
 
 struct Client<'a> {
     unsent: &'a [u8],

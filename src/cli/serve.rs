@@ -133,6 +133,8 @@ impl Serve {
             .map(Seed::find)
             .transpose()
             .map_err(|cause| Failure::about("--seed", cause))?;
+        #[cfg(unix)]
+        allow_more_files();
         let interrupt = context.catch_interrupt();
         let mut bound = Server::bind(self.config(global)?)?;
         let opened = if self.temp { context.store.open_temp() } else { context.store.open_or_create() };
@@ -183,6 +185,17 @@ impl Serve {
             ..Config::default()
         })
     }
+}
+
+/// The usual soft limit on open files would allow only a few hundred connections.
+#[cfg(unix)]
+fn allow_more_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    const ENOUGH: u64 = 16 << 10;
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.current.map(|now| now.max(ENOUGH).min(limit.maximum.unwrap_or(u64::MAX)));
+    // The server keeps within whatever limit it has.
+    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 fn plant(seed: &Seed, store: &Store, stderr: &Messages) -> Result<()> {

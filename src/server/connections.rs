@@ -18,8 +18,22 @@ const TIME_TO_LOG_IN: Duration = Duration::from_secs(10);
 /// How long a stopping server lets replies in hand be written.
 const TIME_TO_FINISH: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub struct Connections(Arc<Register>);
+pub struct Connections {
+    register: Arc<Register>,
+    most: usize,
+}
+
+impl Default for Connections {
+    fn default() -> Self {
+        // A connection may take two of the process's files, and the store must still be able to open its own.
+        #[cfg(unix)]
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        #[cfg(not(unix))]
+        let files: Option<u64> = None;
+        let most = files.map_or(MAX_CONNECTIONS, |files| (files / 3).min(MAX_CONNECTIONS as u64) as usize);
+        Self { register: Arc::default(), most }
+    }
+}
 
 #[derive(Default)]
 struct Register {
@@ -47,8 +61,8 @@ impl Connections {
     /// `None` if there is no room.
     pub(super) fn admit(&self, stream: TcpStream, endpoint: Endpoint) -> Option<Connection> {
         stream.set_nonblocking(false).and_then(|()| stream.set_nodelay(true)).ok()?;
-        let mut open = self.0.open.lock();
-        let is_full = open.streams.len() >= MAX_CONNECTIONS || open.strangers.len() >= MAX_STRANGERS;
+        let mut open = self.register.open.lock();
+        let is_full = open.streams.len() >= self.most || open.strangers.len() >= MAX_STRANGERS;
         if is_full && !open.end_oldest_stranger() {
             return None;
         }
@@ -56,22 +70,22 @@ impl Connections {
         let (number, stream) = (open.last_number, Arc::new(stream));
         open.streams.insert(number, stream.clone());
         open.strangers.insert(number, Instant::now());
-        Some(Connection { endpoint, stream, number, register: self.0.clone() })
+        Some(Connection { endpoint, stream, number, register: self.register.clone() })
     }
 
     /// The number that are open.
     pub fn count(&self) -> usize {
-        self.0.open.lock().streams.len()
+        self.register.open.lock().streams.len()
     }
 
     /// Returns whether there was a stranger to end.
     pub(super) fn make_room(&self) -> bool {
-        self.0.open.lock().end_oldest_stranger()
+        self.register.open.lock().end_oldest_stranger()
     }
 
     /// Returns whether any strangers are left.
     pub(super) fn end_late_strangers(&self) -> bool {
-        let mut open = self.0.open.lock();
+        let mut open = self.register.open.lock();
         while open.strangers.values().next().is_some_and(|since| since.elapsed() > TIME_TO_LOG_IN) {
             open.end_oldest_stranger();
         }
@@ -80,7 +94,7 @@ impl Connections {
 
     /// Returns when every connection has been dropped.
     pub(super) fn end_all(&self) {
-        let Register { open, one_ended } = &*self.0;
+        let Register { open, one_ended } = &*self.register;
         let (mut open, has_some) = (open.lock(), |open: &mut Open| !open.streams.is_empty());
         open.streams.values().for_each(|stream| _ = stream.shutdown(Shutdown::Read));
         one_ended.wait_while_for(&mut open, has_some, TIME_TO_FINISH);

@@ -14,6 +14,8 @@ use super::{Config, Connection, Endpoint, Ports, ServerError, Shared};
 const STOP: Token = Token(usize::MAX);
 /// How often late logins are looked for, and a failed accept is tried again.
 const TICK: Duration = Duration::from_millis(250);
+#[cfg(unix)]
+const BACKLOG: i32 = 1024;
 /// A flood on one port gives way to the others after this many connections.
 const ACCEPTS_A_TURN: usize = 32;
 
@@ -33,6 +35,10 @@ impl Listeners {
         let bind = |(endpoint, port)| {
             let address = SocketAddr::new(config.listen, port);
             let listener = TcpListener::bind(address);
+            // With the usual 128, some of a burst of clients would wait a second to try again.
+            #[cfg(unix)]
+            let listener =
+                listener.and_then(|own| socket2::SockRef::from(&own).listen(BACKLOG).map(|()| own));
             Ok((endpoint, listener.map_err(|cause| ServerError::Listen { endpoint, address, cause })?))
         };
         config.wanted_ports().map(bind).collect::<Result<_, _>>().map(Self)

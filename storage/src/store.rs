@@ -47,7 +47,11 @@ impl Store {
 
     /// [`Self::temp`] with options, of which the durability is ignored.
     pub fn temp_with(options: Options) -> Result<Self> {
-        let dir = TempDir::with_prefix("settee-").map_err(Error::io(&std::env::temp_dir()))?;
+        let mut builder = tempfile::Builder::new();
+        // The folder that it is in is open to every user.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let dir = builder.prefix("settee-").tempdir().map_err(Error::io(&std::env::temp_dir()))?;
         let engine =
             Engine::open(dir.path(), Options { create: true, durability: Durability::Never, ..options })?;
         Ok(Self::new(engine, Some(dir)))

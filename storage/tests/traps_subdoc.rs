@@ -62,6 +62,7 @@ fn only_the_cas_macro_is_byte_swapped_and_document_describes_the_body_alone() {
         "CAS": hex(made.cas.0), "seqno": hex(made.seq), "revid": "2", "last_modified": START.to_string(),
         "exptime": START + 60, "flags": 9, "value_bytes": 9, "value_crc32c": crc,
         "datatype": ["json", "xattr"], "deleted": false,
+        "vbucket_uuid": hex(items.store().catalog().buckets()["default"].uuid),
     });
     assert_eq!(read("$document"), expected);
     for (field, value) in expected.as_object().unwrap() {

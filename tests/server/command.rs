@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -73,6 +74,7 @@ fn a_temporary_store_is_ready_with_its_keyspaces_and_goes_at_sigterm() {
     assert_eq!((found.text(), number(&found.extras)), ("{\"n\": 1}", 0x0200_0000));
     client.ok(command(0x89, "plain", ""));
     let data = serving.ready["data"].as_str().unwrap().to_owned();
+    assert_eq!(std::fs::metadata(&data).unwrap().mode() & 0o777, 0o700);
     for (name, keys) in [
         ("b._default._default", "k\n"),
         ("b.s.c", "k.1\n"),

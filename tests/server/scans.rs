@@ -40,6 +40,11 @@ fn a_scan_goes_through_a_snapshot_in_steps_on_any_connection() {
     client.expect(0x01, create(keys(("start", "c"), ("excl_end", "cc"))));
     client.expect(0x01, create(keys(("start", "z"), ("end", "a"))));
     client.expect(0x04, create(json!({"range": {"start": "YQ=="}})));
+
+    let mut of_another_vbucket = create(keys(("start", "a"), ("end", "z"))).encode();
+    of_another_vbucket[7] = 1;
+    client.send(&of_another_vbucket);
+    assert_eq!(client.receive().status, 0x01);
 }
 
 #[test]

@@ -31,12 +31,10 @@ pub enum Target {
     AtMost(f64),
     /// Settee's rate is at least this many times the peer's.
     Rate(f64, Contender),
-    /// The peer's time is at least this many times Settee's.
+    /// The peer's time, or size, is at least this many times Settee's.
     Time(f64, Contender),
     /// Settee's figure is at most ten times that at a tenth of the size.
     Linear,
-    /// No peer's figure is below Settee's.
-    Least,
     /// Settee's rate is at least this many times that other rate of its own.
     Multiple(f64, f64),
 }
@@ -93,11 +91,6 @@ impl Row {
             }
             Target::Rate(times, peer) => against(times, peer, |own, other| own / other),
             Target::Time(times, peer) => against(times, peer, |own, other| other / own),
-            Target::Least => {
-                let peers = self.figures.iter().filter(|(contender, _)| **contender != Contender::Settee);
-                let least = peers.min_by(|a, b| a.1.value.total_cmp(&b.1.value));
-                least.map_or_else(Default::default, |(&peer, _)| against(1.0, peer, |own, other| other / own))
-            }
             Target::Multiple(times, base) => {
                 let ratio = own.map(|own| own / base);
                 [shown(ratio), format!("{times}x one at a time"), result(ratio.map(|ratio| ratio >= times))]

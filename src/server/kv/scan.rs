@@ -1,4 +1,6 @@
 //! Range, prefix and sampling scans. Each holds a snapshot, so their number and their idle time are bounded.
+//!
+//! A client scans every vBucket in turn. The first gives all the keys, so that the range is read only once.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -166,6 +168,9 @@ pub fn create(
         (None, Some(Sampling { samples: 1.., .. })) => KeyRange::all(),
         _ => return Err(Status::Invalid.because("a scan needs either a range or a sample of at least 1")),
     };
+    if request.header.vbucket() != [0, 0] {
+        return Err(Status::NotFound.because(""));
+    }
     let (mut keys, mut count) = (snapshot.keys(&collection, range.clone())?, 0);
     while (count == 0 || wish.sampling.is_some()) && keys.next_key()?.is_some() {
         count += 1;

@@ -42,13 +42,17 @@ impl Writing {
 #[derive(Default)]
 pub(super) struct GroupSync {
     state: Mutex<Synced>,
-    done: Condvar,
+    /// Syncs use these in turn, so that the end of one does not wake all who need the next.
+    done: [Condvar; 2],
 }
 
 #[derive(Default)]
 struct Synced {
     seq: u64,
-    in_progress: bool,
+    /// The last change that the sync in progress covers.
+    in_progress: Option<u64>,
+    /// Which of `done` belongs to the sync in progress, or else to the next.
+    turn: usize,
     /// Why a sync failed. No other is tried, as it could succeed without the pages that this one lost.
     failure: Option<String>,
 }
@@ -166,24 +170,22 @@ impl Engine {
 
     /// The first writer to arrive syncs for all that have logged by then; later ones wait for it.
     fn sync_to(&self, seq: u64) -> Result<()> {
-        let mut synced = self.group_sync.state.lock();
-        while synced.seq < seq {
-            if let Some(cause) = &synced.failure {
-                return Err(Error::SyncFailed(cause.clone()));
-            }
-            if synced.in_progress {
-                self.group_sync.done.wait(&mut synced);
+        let GroupSync { state, done } = &self.group_sync;
+        let mut synced = state.lock();
+        while synced.seq < seq && synced.failure.is_none() {
+            if let Some(covered) = synced.in_progress {
+                done[synced.turn ^ usize::from(covered < seq)].wait(&mut synced);
                 continue;
             }
-            synced.in_progress = true;
             let logged = self.logged_seq.load(Ordering::Acquire);
+            synced.in_progress = Some(logged);
             let result = MutexGuard::unlocked(&mut synced, || {
                 let layers = self.layers();
                 let mut logs = layers.recent.iter().rev().filter_map(|recent| recent.log.get());
                 logs.try_for_each(|log| log.sync(&self.folder))
             });
-            synced.in_progress = false;
-            self.group_sync.done.notify_all();
+            done[synced.turn].notify_all();
+            (synced.in_progress, synced.turn) = (None, synced.turn ^ 1);
             match result {
                 Ok(()) => synced.seq = synced.seq.max(logged),
                 Err(cause) => {
@@ -192,7 +194,14 @@ impl Engine {
                 }
             }
         }
-        Ok(())
+        // One of those that wait for the next sync starts it or, if it has no need to, wakes another here.
+        if synced.in_progress.is_none() {
+            done[synced.turn].notify_one();
+        }
+        match &synced.failure {
+            Some(cause) if synced.seq < seq => Err(Error::SyncFailed(cause.clone())),
+            _ => Ok(()),
+        }
     }
 
     #[inline]

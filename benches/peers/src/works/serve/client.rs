@@ -61,7 +61,8 @@ impl Client {
         ensure!(count > 0, "the server closed the connection");
         let (mut rest, mut replies) = (&self.buffer[..self.filled + count], 0);
         while let Some((header, body)) = rest.split_first_chunk::<HEADER_BYTES>()
-            && let Some((body, after)) = body.split_at_checked(u32::from_be_bytes(header[8..12].try_into()?) as usize)
+            && let Some((body, after)) =
+                body.split_at_checked(u32::from_be_bytes(header[8..12].try_into()?) as usize)
         {
             ensure!(header[6..8] == [0, 0], "status {:02x?}: {}", &header[6..8], body.escape_ascii());
             visit(&body[header[4].into()..]);
@@ -75,7 +76,12 @@ impl Client {
 
     /// Sends `requests`, whose number is a multiple of [`DEPTH`], in whole passes for at least `time`. Returns
     /// the replies a second.
-    pub fn pipeline(&mut self, requests: &[Vec<u8>], time: Duration, mut visit: impl FnMut(&[u8])) -> Result<f64> {
+    pub fn pipeline(
+        &mut self,
+        requests: &[Vec<u8>],
+        time: Duration,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<f64> {
         let writes: Vec<_> = requests.chunks(DEPTH).map(<[_]>::concat).collect();
         let (start, mut sent, mut answered) = (Instant::now(), 0, 0);
         while sent == 0 || start.elapsed() < time {
@@ -96,9 +102,16 @@ impl Client {
 
 /// Keeps `in_flight` requests waiting on each connection: every reply is followed by one more request, in a
 /// write of its own. Returns the replies a second.
-pub fn keep_busy(clients: &mut [Client], in_flight: usize, requests: &[Vec<u8>], time: Duration) -> Result<f64> {
+pub fn keep_busy(
+    clients: &mut [Client],
+    in_flight: usize,
+    requests: &[Vec<u8>],
+    time: Duration,
+) -> Result<f64> {
     let mut requests = requests.iter().cycle();
-    let mut send = |client: &mut Client, count| requests.by_ref().take(count).try_for_each(|request| client.stream.write_all(request));
+    let mut send = |client: &mut Client, count| {
+        requests.by_ref().take(count).try_for_each(|request| client.stream.write_all(request))
+    };
     let (start, mut answered) = (Instant::now(), 0);
     clients.iter_mut().try_for_each(|client| send(client, in_flight))?;
     while start.elapsed() < time {

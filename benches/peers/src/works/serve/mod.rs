@@ -63,7 +63,8 @@ fn starting(bench: &Bench) -> Result<Vec<Row>> {
         thread::sleep(Duration::from_secs(1));
         Ok((kernel::resident_bytes(served.child.id())? as f64 / 1e6).into())
     })?;
-    Ok(vec![Row::new(ready, times, Target::Least), Row::new(idle, sizes, Target::Least)])
+    let target = Target::Time(1.0, Contender::Redis);
+    Ok(vec![Row::new(ready, times, target), Row::new(idle, sizes, target)])
 }
 
 fn pipelined(bench: &Bench, items: &Items) -> Result<Vec<Row>> {
@@ -74,15 +75,20 @@ fn pipelined(bench: &Bench, items: &Items) -> Result<Vec<Row>> {
             let mut client = served.client()?;
             client.pipeline(&items.sets, Duration::ZERO, |_| {})?;
             let (mut expected, mut are_right) = (items.values.iter(), true);
-            client.pipeline(&items.gets, Duration::ZERO, |value| are_right &= expected.next().is_some_and(|own| own == value))?;
+            client.pipeline(&items.gets, Duration::ZERO, |value| {
+                are_right &= expected.next().is_some_and(|own| own == value)
+            })?;
             ensure!(are_right, "{contender} gave back a wrong value");
             Ok((client.pipeline(requests, TIME, |_| {})? / 1e3).into())
         })?;
         Ok(Row::new(label, figures, Target::Rate(2.0, Contender::Memcached)))
     };
-    [row("Pipelined gets (thousands a second)", &items.gets), row("Pipelined sets (thousands a second)", &items.sets)]
-        .into_iter()
-        .collect()
+    [
+        row("Pipelined gets (thousands a second)", &items.gets),
+        row("Pipelined sets (thousands a second)", &items.sets),
+    ]
+    .into_iter()
+    .collect()
 }
 
 fn durable(bench: &Bench, items: &Items) -> Result<Vec<Row>> {

@@ -35,7 +35,8 @@ impl Served {
     }
 
     fn start(bench: &Bench, contender: Contender, settee_options: &[&str]) -> Result<Self> {
-        let (dir, port) = (bench.folder()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port());
+        let (dir, port) =
+            (bench.folder()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port());
         let (mut command, ping) = match contender {
             Contender::Settee => {
                 let mut command = bench.program()?.command(&dir.path().join("store"));
@@ -49,14 +50,16 @@ impl Served {
                 (program("memcached", &words, dir.path()), request(0x0a, &[], &[], &[]))
             }
             Contender::Redis => {
-                let mut command = program("redis-server", &format!("--bind 127.0.0.1 --port {port}"), dir.path());
+                let mut command =
+                    program("redis-server", &format!("--bind 127.0.0.1 --port {port}"), dir.path());
                 command.args(["--save", ""]);
                 (command, b"PING\r\n".to_vec())
             }
             _ => bail!("{contender} is not a server"),
         };
         let start = Instant::now();
-        let child = command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
+        let child =
+            command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
         let mut served = Self { contender, child, port, time_to_ready: Duration::ZERO, _dir: dir };
         let mut stream = loop {
             match TcpStream::connect((Ipv4Addr::LOCALHOST, port)) {
