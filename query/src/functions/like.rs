@@ -82,8 +82,10 @@ impl Like {
         Ok(match &self.matcher {
             Matcher::Exact(exact) => text == exact,
             Matcher::Pieces { first, middle, last } => {
+                // Comparing with an empty string's dangling address is slow on some processors.
+                let rest = if first.is_empty() { Some(text) } else { text.strip_prefix(first) };
                 let inner =
-                    text.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
+                    if last.is_empty() { rest } else { rest.and_then(|rest| rest.strip_suffix(last)) };
                 let Some((final_piece, earlier)) = middle.split_last() else { return Ok(inner.is_some()) };
                 let rest = inner.and_then(|inner| {
                     earlier.iter().try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))
