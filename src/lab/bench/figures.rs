@@ -11,7 +11,7 @@ use super::compression::Codec;
 use super::model::Model;
 use super::sampling::Group;
 use super::trial::{Outcome, UnitOutcome};
-use super::workload::{DAY, Workload};
+use super::workload::{DAY, Unit, Workload};
 
 /// What one model costs. `docs/lab.md` defines each figure.
 #[derive(Clone, Debug, Serialize)]
@@ -153,7 +153,7 @@ impl Figures {
         let first_full = units().filter_map(|(unit, _)| Some((unit.full_at?, &unit.name))).min();
         let limit = match first_full {
             Some((at, _)) => Some(in_days(at)),
-            None => model.span().is_none().then(|| projected_limit(workload, trials, largest_item_bytes)),
+            None => model.span().is_none().then(|| projected_limit(workload, trials)),
         };
 
         let compressed = |(index, &codec): (usize, &Codec)| {
@@ -216,7 +216,7 @@ impl Figures {
             compressed: codecs.iter().enumerate().map(compressed).collect(),
             basis: basis(
                 is_sample,
-                sample.abridged,
+                sample.abridged || trials.len() > 1,
                 limit.is_some() && first_full.is_none(),
                 !codecs.is_empty(),
             ),
@@ -231,9 +231,10 @@ impl Figures {
     }
 }
 
+/// `is_altered` if the stores did not get what one store for everything would have.
 fn basis(
     is_sample: bool,
-    is_abridged: bool,
+    is_altered: bool,
     is_projected: bool,
     has_codecs: bool,
 ) -> BTreeMap<&'static str, Basis> {
@@ -261,7 +262,7 @@ fn basis(
     let kinds: [(&[&'static str], bool); 5] = [
         (&sizes, false),
         (&counts, is_sample),
-        (&volumes, is_sample || is_abridged),
+        (&volumes, is_sample || is_altered),
         (&["limit_day"], is_projected),
         (if has_codecs { &["compressed"] } else { &[] }, true),
     ];
@@ -273,11 +274,18 @@ fn basis(
     kinds.into_iter().flat_map(marked).collect()
 }
 
-/// In days. If no document has had two readings to show its pace, the whole time stands for one step.
-fn projected_limit(workload: &Workload, trials: &Trials, largest_item_bytes: u64) -> f64 {
+/// In days. If no document has had two readings to show its pace, that comes from the units' intervals; and
+/// where there is none, from the whole time.
+fn projected_limit(workload: &Workload, trials: &Trials) -> f64 {
     let days = trials.iter().filter_map(|(_, it)| it.books.readings.nearest_limit()?.limit_day());
-    let at_one_step = || in_days(workload.period) * MAX_VALUE_BYTES as f64 / largest_item_bytes.max(1) as f64;
-    days.min_by(f64::total_cmp).unwrap_or_else(at_one_step)
+    days.min_by(f64::total_cmp).unwrap_or_else(|| {
+        let senders = workload.units.iter().filter(|unit| unit.traits.readings > 0);
+        let days = senders.map(|Unit { traits, bytes, .. }| {
+            let interval = if traits.interval.is_zero() { workload.period } else { traits.interval };
+            in_days(interval) * MAX_VALUE_BYTES as f64 * traits.readings as f64 / *bytes as f64
+        });
+        days.fold(f64::INFINITY, f64::min)
+    })
 }
 
 fn curves(trials: &Trials) -> Curves {

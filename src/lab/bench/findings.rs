@@ -119,6 +119,9 @@ impl Findings {
         if samples().any(|sample| sample.abridged) {
             parts.push("replace made only some of its writes at their full size".into());
         }
+        if parts.is_empty() && self.models.iter().any(|figures| figures.is_scaled("disk_bytes_written")) {
+            parts.push("the units ran in groups, each with a store of its own".into());
+        }
         match parts.is_empty() {
             true => "Everything ran in full. Figures are measured; ~ marks a projection.".into(),
             false => format!(
