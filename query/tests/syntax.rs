@@ -22,6 +22,7 @@ fn operators_bind_as_in_couchbase() {
         ("a AND b AND c", "(`a` and `b` and `c`)"),
         ("-a.b[0] * 2 + 1 || c", "((((-((`a`.`b`)[0])) * 2) + 1) || `c`)"),
         ("a - -2.001e340", "(`a` - -1e999)"),
+        ("a NOT IN (-1)", "(not (`a` in [-1]))"),
         ("a - b - c", "((`a` - `b`) - `c`)"),
         ("a + 1 IS NOT NULL = b < c", "(((`a` + 1) is not null) = (`b` < `c`))"),
         ("a NOT BETWEEN 1 AND 2 AND b", "((not (`a` between 1 and 2)) and `b`)"),

@@ -84,6 +84,7 @@ pub(super) fn create(
     context: &Context,
     name: &Name,
     parameters: Option<&[Text]>,
+    body: &Expr,
     text: &str,
     replace: bool,
     lenient: bool,
@@ -108,7 +109,9 @@ pub(super) fn create(
     let parameters = parameters.map(|names| names.iter().map(Text::to_string).collect());
     let json = serde_json::to_string(&Stored { parameters, text: text.into() })
         .map_err(|error| damaged(own, error))?;
-    context.check_function(&Arc::new(UserFunction::read(&owner, own, &json)?))?;
+    // The statement's own tree has the places that an error should name.
+    context
+        .check_function(&UserFunction { body: body.clone(), ..UserFunction::read(&owner, own, &json)? })?;
     context.store().define(KIND, owner, own, |old| match old {
         Some(old) if !replace => keep().map(|()| Some(old.into())),
         _ => Ok(Some(json)),

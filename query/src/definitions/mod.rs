@@ -49,8 +49,8 @@ pub(crate) fn run(definition: &Definition, context: &Context, sink: &mut dyn Sin
             indexes::drop(context, keyspace, name, *primary, *lenient)
         }
         Definition::BuildIndex { keyspace, terms } => indexes::build(context, keyspace, terms),
-        Definition::CreateFunction { name, parameters, text, replace, lenient, .. } => {
-            functions::create(context, name, parameters.as_deref(), text, *replace, *lenient)
+        Definition::CreateFunction { name, parameters, body, text, replace, lenient } => {
+            functions::create(context, name, parameters.as_deref(), body, text, *replace, *lenient)
         }
         Definition::DropFunction { name, lenient } => functions::drop(context, name, *lenient),
         Definition::ExplainFunction(name) => sink.row(functions::explain(context, name)?),

@@ -139,13 +139,13 @@ impl Parser<'_> {
 
     /// What follows `IN`, where `(1, 2)` and `(1)` are arrays as in SQL.
     fn candidates(&mut self) -> Result<Expr> {
-        if self.peek().is("(")
-            && matches!(self.ahead(1).kind, Kind::String | Kind::Number)
-            && self.ahead(2).is(")")
-        {
-            return self.descend(1, |parser| Ok(array(vec![parser.in_parentheses(Self::expr)?])));
-        }
-        self.operand(Level::In)
+        let in_parentheses = self.peek().is("(");
+        Ok(match self.operand(Level::In)? {
+            Expr::Literal(only) if in_parentheses && only.as_array().is_none() => {
+                array(vec![Expr::Literal(only)])
+            }
+            other => other,
+        })
     }
 
     /// A field, element or slice of `base`.
