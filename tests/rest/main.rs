@@ -3,6 +3,9 @@
 
 mod bounds;
 mod keyspaces;
+mod queries;
+mod query_bounds;
+mod query_roles;
 mod setup;
 mod support;
 mod users;

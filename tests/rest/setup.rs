@@ -12,7 +12,7 @@ fn awaiting(store: Store) -> Server {
         .unwrap()
 }
 
-/// The management calls of Testcontainers for Java, in its order.
+/// The calls of Testcontainers for Java, in its order.
 #[test]
 fn testcontainers_sets_it_up() {
     let server = awaiting(Store::temp().unwrap());
@@ -38,6 +38,16 @@ fn testcontainers_sets_it_up() {
     let external = &node["alternateAddresses"]["external"];
     let found = json!([node["hostname"], external["hostname"], external["ports"]["kv"]]);
     assert_eq!(found, json!(["127.0.0.2", "localhost", 3]));
+    let ask = |statement: &str| {
+        admin.on(Service::Query).post("/query/service", &format!("statement={statement}")).rows()
+    };
+    let is_present = "SELECT+COUNT(*)+%3E+0+as+present+FROM+system%3Akeyspaces+WHERE+name+%3D+%22b%22";
+    assert_eq!(ask(is_present), json!([{"present": true}]));
+    let is_online = "SELECT+count(*)+%3E+0+AS+online+FROM+system%3Aindexes+where+keyspace_id+%3D+%22b%22\
+                     +and+is_primary+%3D+true+and+state+%3D+%22online%22";
+    assert_eq!(ask(is_online), json!([{"online": false}]));
+    ask("CREATE+PRIMARY+INDEX+on+%60b%60");
+    assert_eq!(ask(is_online), json!([{"online": true}]));
     admin.on(Service::Search).get("/api/ping").ok();
     admin.on(Service::Search).post("/api/index/i/query", "{}").is(400, "no search service");
     admin.on(Service::Index).get("/getIndexStatus").is(400, "no index service");

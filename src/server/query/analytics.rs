@@ -10,7 +10,7 @@ const OWN_OBJECTS: [&str; 10] =
 pub fn check(statement: &str) -> Result<(), Error> {
     let mut words = statement.split_whitespace().map(str::to_ascii_uppercase);
     let is_about_own = match words.next().as_deref() {
-        Some("CONNECT" | "DISCONNECT" | "COPY") => true,
+        Some("CONNECT" | "DISCONNECT" | "COPY" | "USE") => true,
         Some("CREATE" | "DROP") => words.next().is_some_and(|word| OWN_OBJECTS.contains(&&*word)),
         Some("ALTER") => words.take(4).any(|word| word.starts_with("ANALYTICS")),
         _ => false,

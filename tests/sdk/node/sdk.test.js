@@ -66,6 +66,26 @@ test('concurrent transactions lose no update', async () => {
   assert.deepEqual((await items.get('account')).content, { n: committed })
 })
 
+test('a query takes parameters, prepared or not', async () => {
+  await items.upsert('city', { name: 'Oslo' })
+  const scope = cluster.bucket('node').scope('s')
+  for (const adhoc of [true, false, false]) {
+    const found = await scope.query('SELECT RAW META().id FROM c WHERE name = $1', { parameters: ['Oslo'], adhoc })
+    assert.deepEqual(found.rows, ['city'])
+  }
+  await assert.rejects(cluster.query('SELEC 1'), couchbase.ParsingFailureError)
+  assert.deepEqual((await scope.analyticsQuery('SELECT VALUE name FROM c WHERE name IS VALUED')).rows, ['Oslo'])
+})
+
+test('a query in a transaction sees what the transaction has staged', async () => {
+  await cluster.transactions().run(async (attempt) => {
+    await attempt.insert(items, 'staged', { n: 1 })
+    await attempt.query('UPDATE node.s.c SET n = n + 1 WHERE META().id = "staged"')
+    await assert.rejects(items.get('staged'), couchbase.DocumentNotFoundError)
+  })
+  assert.deepEqual((await items.get('staged')).content, { n: 2 })
+})
+
 test("a role on one collection does not reach the bucket's others", async (t) => {
   const login = { username: 'bob', password: 'secret' }
   await cluster.users().upsertUser({ ...login, roles: ['data_writer[node:s:c]'] })

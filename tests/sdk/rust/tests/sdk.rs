@@ -9,10 +9,12 @@ use couchbase::management::collections::collection_settings::CreateCollectionSet
 use couchbase::management::users::user::{Role, User};
 use couchbase::options::cluster_options::{ClusterOptions, TlsOptions};
 use couchbase::options::kv_options::ReplaceOptions;
+use couchbase::options::query_options::QueryOptions;
 use couchbase::search::queries::{Query, TermQuery};
 use couchbase::search::request::SearchRequest;
 use couchbase::subdoc::lookup_in_specs::LookupInSpec;
 use couchbase::subdoc::mutate_in_specs::MutateInSpec;
+use futures::TryStreamExt;
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -56,6 +58,21 @@ async fn items_and_paths_in_a_new_collection() -> Outcome {
     assert_eq!(found.content_as::<u32>(0)?, 3);
     items.remove("k", None).await?;
     assert!(!items.exists("k", None).await?.exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_query_is_prepared_once_and_keeps_all_64_bits() -> Outcome {
+    let cluster = connect(admin()).await?;
+    let cas = cluster.bucket("default").default_collection().upsert("asked", 1, None).await?.cas();
+    for _ in 0..2 {
+        let options = QueryOptions::new().ad_hoc(false).add_positional_parameter(cas)?;
+        let statement = "SELECT RAW META().id FROM default WHERE META().cas = $1";
+        let mut found = timeout(PATIENCE, cluster.query(statement, options)).await??;
+        assert_eq!(found.rows::<String>().try_collect::<Vec<_>>().await?, ["asked"]);
+    }
+    let unparsed = timeout(PATIENCE, cluster.query("SELEC 1", None)).await?;
+    assert_eq!(unparsed.err().ok_or("it ran")?.kind(), &ErrorKind::ParsingFailure);
     Ok(())
 }
 
