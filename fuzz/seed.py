@@ -123,6 +123,10 @@ def main() -> None:
         "log_operations": [b"".join(record[16:] for record in whole[:count]) for count in counts],
         "segment": segments(),
         "kv": conversations(),
+        "query_request": [
+            b'{"statement":"SELECT $1","args":[{"a":[]}],"timeout":"1m2s","query_context":"default:`b`.s"}',
+            b'statement=SELECT+1&args=["x"]&$n=1&creds=[{"user":"a","pass":"b"}]&memory_quota=5',
+        ],
     }
     for target, inputs in seeds.items():
         folder = HERE / "corpus" / target

@@ -1,5 +1,8 @@
 //! The way in: takes a request from text to rows.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
 use parking_lot::Mutex;
 use settee_storage::Store;
 
@@ -21,6 +24,7 @@ pub struct Engine {
     pub(crate) prepared: Prepareds,
     pub(crate) definitions: definitions::Cache,
     pub(crate) transactions: Transactions,
+    held_mib: Arc<AtomicUsize>,
 }
 
 impl Engine {
@@ -31,6 +35,7 @@ impl Engine {
             prepared: Prepareds::default(),
             definitions: Default::default(),
             transactions: Transactions::default(),
+            held_mib: Arc::default(),
         }
     }
 
@@ -43,7 +48,8 @@ impl Engine {
     /// Runs a statement, and gives `sink` each row as it is found. It sees every write acknowledged before this call.
     pub fn run(&self, request: &Request, sink: &mut dyn Sink) -> Outcome {
         let facts = Facts {
-            budget: Budget::new(request.timeout, request.memory_limit, request.stop.clone()),
+            budget: Budget::new(request.timeout, request.memory_limit, request.stop.clone())
+                .sharing(self.held_mib.clone()),
             now: jiff::Timestamp::from_nanosecond(self.store.now().into()).unwrap_or_default(),
             store: self.store.clone(),
             user: request.user(),

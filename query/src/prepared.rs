@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use crate::syntax::Statement;
+use crate::transaction::Operation;
 use crate::{Error, Result, Scope, Text, Value, code};
 
 /// Past this much text the oldest are forgotten, and a client then prepares them again.
@@ -35,12 +38,26 @@ impl Prepared {
 
     /// The name of a statement that is given none.
     pub fn name_for(text: &str) -> Text {
-        uuid::Uuid::from_u128(xxhash_rust::xxh3::xxh3_128(text.as_bytes())).to_string().into()
+        Uuid::from_bytes(std::array::from_fn({
+            let digest = Sha256::digest(text);
+            move |index| digest[index]
+        }))
+        .to_string()
+        .into()
     }
 }
 
 impl Prepareds {
     pub fn add(&self, prepared: Prepared) -> Result<()> {
+        // Or one user could put a statement of their own under a name that another's SDK will ask for.
+        let is_made_up =
+            Uuid::try_parse(&prepared.name).is_ok() && prepared.name != Prepared::name_for(&prepared.text);
+        if is_made_up || Operation::named(&prepared.name).is_some() {
+            return Err(Error::new(
+                code::PREPARED_EXISTS,
+                format!("Unable to add name: {} is reserved", prepared.name),
+            ));
+        }
         let mut table = self.0.lock();
         match table.by_name.get(&prepared.key()) {
             Some(other) if other.text == prepared.text => return Ok(()),

@@ -77,6 +77,8 @@ fn a_statement_is_prepared_within_its_context() {
     assert_eq!(client.post_json("/query/service", &again).rows(), json!(["b"]));
     again["query_context"] = "default:".into();
     client.post_json("/query/service", &again).fails(404, 4040);
+    let usurper = format!("PREPARE `{}` FROM DELETE FROM default", reply["prepared"].as_str().unwrap());
+    client.query(&usurper).fails(400, 4060);
 }
 
 #[test]

@@ -57,6 +57,19 @@ async fn answer(Anyone(visit): Anyone, head: Parts, body: Bytes) -> Result<Respo
     response.await.map_err(|_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "The statement gave no reply"))
 }
 
+#[cfg(fuzzing)]
+impl super::Server {
+    /// Reads the body of a request to the query service, and returns its arguments as a pretty reply would show them.
+    pub fn read_query(content_type: &'static str, body: &[u8]) -> Option<(Value, Vec<u8>)> {
+        let (head, ()) =
+            axum::http::Request::post("/").header("Content-Type", content_type).body(()).ok()?.into_parts();
+        let parameters = Parameters::read(&head, body).ok().inspect(|all| _ = all.credentials())?;
+        let arguments = Value::from(parameters.order(Service::Analytics).ok()?.request.positional);
+        let pretty = layout::Layout::default().apply(&arguments.to_json());
+        Some((arguments, pretty))
+    }
+}
+
 fn log_in(mut visit: Visit, parameters: Option<&Parameters>) -> Result<Call> {
     if let (None, Some((user, password))) = (&visit.login, parameters.and_then(Parameters::credentials)) {
         visit.login = visit.shared.access.log_in(&user, &password);
