@@ -100,12 +100,19 @@ impl Page<'_> {
 
     fn sizes(&self) -> Plot {
         let limit = MAX_VALUE_BYTES as f64;
+        let lines = self.over_time("largest_item_bytes", |curves| &curves.largest_item_bytes);
+        // Far from the limit, every line would lie on the axis.
+        let is_near = self.findings.models.iter().any(|it| it.largest_item_bytes as f64 > limit / 5.0);
         Plot {
             title: "Item size against the limit",
             x_title: "days",
             x: Axis::linear(self.findings.setting.days, days),
-            y: Axis::linear(limit * 1.08, words::bytes),
-            lines: self.over_time("largest_item_bytes", |curves| &curves.largest_item_bytes),
+            y: if is_near {
+                Axis::linear(limit * 1.08, words::bytes)
+            } else {
+                Axis::logarithmic(&lines, limit, words::bytes)
+            },
+            lines,
             limit: Some((limit, "the limit: 20 MiB")),
         }
     }
@@ -116,7 +123,7 @@ impl Page<'_> {
             title: "Cumulative bytes that Couchbase would write",
             x_title: "days",
             x: Axis::linear(self.findings.setting.days, days),
-            y: Axis::logarithmic(&lines, words::bytes),
+            y: Axis::logarithmic(&lines, 1.0, words::bytes),
             lines,
             limit: None,
         }
@@ -164,7 +171,7 @@ impl Page<'_> {
             title: "Bucket span against cost",
             x_title: "the span of a bucket",
             x: Axis::around(spans.iter().map(|&(span, _)| (span.as_secs_f64(), words::span(span))).collect()),
-            y: Axis::logarithmic(&lines, words::number),
+            y: Axis::logarithmic(&lines, 1.0, words::number),
             lines,
             limit: None,
         }

@@ -12,6 +12,8 @@ const TOP: f64 = 16.0;
 const BOTTOM: f64 = HEIGHT - 46.0;
 /// How many colours the style sheet has.
 const COLOURS: usize = 6;
+/// With less than this above a dot, its label goes below.
+const LABEL_ROOM: f64 = 32.0;
 const MOST_TICKS: f64 = 7.0;
 
 pub struct Plot {
@@ -47,11 +49,11 @@ impl Axis {
         Self { range: (0.0, most), is_logarithmic: false, ticks: ticks.map(|at| (at, label(at))).collect() }
     }
 
-    /// Between the powers of ten around the lines' values.
-    pub fn logarithmic(lines: &[Line], label: fn(f64) -> String) -> Self {
+    /// Between the powers of ten around the lines' values, and up to `reach` at least.
+    pub fn logarithmic(lines: &[Line], reach: f64, label: fn(f64) -> String) -> Self {
         let powers = || lines.iter().flat_map(|line| &line.points).map(|point| point.1.max(1.0).log10());
         let least = powers().reduce(f64::min).unwrap_or(0.0).floor() as i32;
-        let most = (powers().reduce(f64::max).unwrap_or(0.0).ceil() as i32).max(least + 1);
+        let most = (powers().fold(reach.log10(), f64::max).ceil() as i32).max(least + 1);
         let ticks = (least..=most).map(|power| 10_f64.powi(power)).map(|at| (at, label(at))).collect();
         Self { range: (10_f64.powi(least), 10_f64.powi(most)), is_logarithmic: true, ticks }
     }
@@ -110,7 +112,16 @@ impl Display for Plot {
             writeln!(out, r#""/>"#)?;
             for (across, up, label) in line.points.iter().filter(|point| !point.2.is_empty()) {
                 writeln!(out, r#"<circle cx="{:.1}" cy="{:.1}" r="4"/>"#, x(*across), y(*up))?;
-                text(out, (x(*across), y(*up) - 9.0), "middle", "value", label)?;
+                let mut all = self.lines.iter().flat_map(|line| &line.points);
+                let is_crowded =
+                    all.any(|other| other.0 == *across && other.1 > *up && y(*up) - y(other.1) < LABEL_ROOM);
+                text(
+                    out,
+                    (x(*across), y(*up) + if is_crowded { 19.0 } else { -9.0 }),
+                    "middle",
+                    "value",
+                    label,
+                )?;
             }
             writeln!(out, "</g>")?;
         }
