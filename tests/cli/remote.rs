@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Child;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use settee::server::Remote;
 
@@ -94,6 +96,7 @@ fn the_server_opens_no_path_that_a_client_names() {
         format!("ingest {private}"),
         format!("export json -f lines -o {made}"),
         format!("backup {made}"),
+        format!("bench --from {private} --report {made}"),
     ] {
         let words = Vec::from_iter(format!("settee {line}").split(' ').map(std::ffi::OsString::from));
         let here = server.home.path("").into_os_string();
@@ -109,6 +112,30 @@ fn the_server_opens_no_path_that_a_client_names() {
     }
     assert!(!server.home.path("made").exists());
     assert_eq!(server.home.run("stats").ok().column("items"), json!([0]));
+}
+
+#[test]
+fn a_command_ends_when_its_user_loses_the_role() {
+    let (server, client) = (Served::start(Scratch::new(), "--temp"), Scratch::new());
+    let set_roles = |roles: &str| {
+        let login = BASE64_STANDARD.encode("Administrator:password");
+        let request = format!(
+            "PUT /settings/rbac/users/local/ann?password=secret&roles={roles} HTTP/1.0\r\n\
+             Host: localhost\r\nAuthorization: Basic {login}\r\n\r\n"
+        );
+        let mut stream = TcpStream::connect(server.url().trim_start_matches("http://")).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        assert!(std::io::read_to_string(stream).unwrap().contains("200 OK"));
+    };
+    set_roles("admin");
+    let mut put = client.spawn(&format!("put c k -u ann -p secret --server {}", server.url()));
+    // More than a pipe holds, so the command has started when this returns.
+    let mut input = put.stdin.take().unwrap();
+    input.write_all(&vec![b'1'; 1 << 20]).unwrap();
+    set_roles("ro_admin");
+    Ran::wait(put).ends(1, "ended");
+    server.run(&client, "stats -u ann -p secret").ends(1, "Forbidden");
+    server.run(&client, "get c k").ends(1, "");
 }
 
 #[test]
