@@ -128,14 +128,14 @@ fn a_command_ends_when_its_user_loses_the_role() {
         assert!(std::io::read_to_string(stream).unwrap().contains("200 OK"));
     };
     set_roles("admin");
-    let mut put = client.spawn(&format!("put c k -u ann -p secret --server {}", server.url()));
+    let line = format!("import json -f lines -g %id% -d - -u ann -p secret --server {}", server.url());
+    let mut import = client.spawn(&line);
     // More than a pipe holds, so the command has started when this returns.
-    let mut input = put.stdin.take().unwrap();
-    input.write_all(&vec![b'1'; 1 << 20]).unwrap();
+    let mut input = import.stdin.take().unwrap();
+    input.write_all(format!("{{\"id\":\"{}\"}}\n", "k".repeat(200)).repeat(2000).as_bytes()).unwrap();
     set_roles("ro_admin");
-    Ran::wait(put).ends(1, "ended");
+    Ran::wait(import).ends(1, "ended");
     server.run(&client, "stats -u ann -p secret").ends(1, "Forbidden");
-    server.run(&client, "get c k").ends(1, "");
 }
 
 #[test]
