@@ -1,6 +1,6 @@
 //! The one-node cluster as clients see it: cluster and bucket configs, and collection manifests.
 //!
-//! A bucket shows Couchbase's 1,024 vBuckets, which share one UUID and the store's one run of sequence numbers.
+//! A bucket's vBuckets share one UUID and the store's one run of sequence numbers.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -16,7 +16,6 @@ use crate::{BucketInfo, Catalog, CollectionId, CollectionInfo, DEFAULT_NAME, Max
 pub const DIALLED_HOST: &str = "$HOST";
 /// Couchbase keeps the scope and collection ids below this for itself.
 const FIRST_ID: u32 = 8;
-const VBUCKETS: usize = 1024;
 const BUCKET_CAPABILITIES: [&str; 15] = [
     "collections",
     "durableWrite",
@@ -133,7 +132,7 @@ impl Topology {
             "hashAlgorithm": "CRC",
             "numReplicas": 0,
             "serverList": [host_and_port(host, kv)],
-            "vBucketMap": vec![[0]; VBUCKETS],
+            "vBucketMap": vec![[0]; BucketProperties::of(catalog, name).vbuckets as usize],
         });
         Some(config)
     }

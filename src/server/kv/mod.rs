@@ -76,6 +76,13 @@ pub(super) fn converse(shared: &Shared, connection: &Connection) -> io::Result<(
     let (socket, trust) = (connection.stream(), &|| connection.trust());
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.set_write_timeout(Some(PATIENCE))?;
+    // That timeout starts again whenever the kernel finds a little more room.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(socket).set_tcp_user_timeout(Some(PATIENCE))?;
+    // An idle client whose machine has gone must not keep its place.
+    #[cfg(unix)]
+    socket2::SockRef::from(socket)
+        .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(2 * PATIENCE))?;
     match shared.tls.as_ref().filter(|_| connection.endpoint.tls) {
         Some(tls) => {
             let session = rustls::ServerConnection::new(tls.config.clone()).map_err(io::Error::other)?;
