@@ -28,6 +28,8 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// The bytes that it may hold at once; 1 GiB by default.
     pub memory_limit: usize,
+    /// A collection with fewer items is read row by row, in key order, and not on vectors; 2,000 by default.
+    pub min_items_for_vectors: usize,
     /// Refuses any statement that would change something.
     pub read_only: bool,
     /// Lets updated documents keep their expiry, which they otherwise lose.
@@ -63,6 +65,7 @@ impl Request {
             bare_buckets: false,
             timeout: None,
             memory_limit: 1 << 30,
+            min_items_for_vectors: 2_000,
             read_only: false,
             preserve_expiry: false,
             transaction: None,

@@ -111,7 +111,7 @@ fn salvage(segment: &Segment) -> Option<()> {
 }
 
 fn scan(segment: &Arc<Segment>) -> Option<()> {
-    let cache = PageCache::new(1 << 20);
+    let cache = PageCache::new(1 << 20, 0);
     let mut cursor = SegmentCursor::from(segment, Bound::Unbounded).ok()??;
     loop {
         let head = cursor.head().ok()?;

@@ -12,6 +12,7 @@ mod catalog;
 mod clock;
 mod codec;
 mod collection;
+pub mod columns;
 mod cpu;
 mod damage;
 mod definitions;

@@ -43,6 +43,8 @@ pub struct Options {
     pub durability: Durability,
     /// The memory for items kept as text after being rebuilt from columns; 32 MiB by default.
     pub cache_bytes: usize,
+    /// The memory for columns that queries have decoded; 256 MiB by default.
+    pub column_cache_bytes: usize,
     /// The memory at which recent changes are sealed into segments; 32 MiB by default, and at most
     /// 1 GiB. Twice this is in use while a seal runs.
     pub memtable_bytes: usize,
@@ -62,6 +64,7 @@ impl Default for Options {
             create: true,
             durability: Durability::Always,
             cache_bytes: 32 << 20,
+            column_cache_bytes: 256 << 20,
             memtable_bytes: 32 << 20,
             background_threads: true,
             clock: Arc::new(SystemClock),

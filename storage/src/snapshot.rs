@@ -19,6 +19,10 @@ impl Snapshot {
         Self { store: store.clone(), view }
     }
 
+    pub(crate) fn id_of(&self, collection: &Collection) -> Result<crate::CollectionId> {
+        collection.id_in(&self.store)
+    }
+
     /// The sequence number of the last change that it includes.
     pub fn seq(&self) -> u64 {
         self.view.seq()

@@ -19,7 +19,10 @@ impl Binder<'_> {
                 body => binder.around_body(body, &select.order)?,
             };
             Ok((
-                Query { first_slot, body: Body::Block(Box::new(Block { with, offset, limit, ..block })) },
+                Query {
+                    slots: first_slot..binder.layout.names.len(),
+                    body: Body::Block(Box::new(Block { with, offset, limit, ..block })),
+                },
                 columns,
             ))
         })
@@ -39,7 +42,7 @@ impl Binder<'_> {
                 (Body::Combined(Box::new(first), others.collect::<Result<_>>()?), columns)
             }
         };
-        Ok((Query { first_slot, body }, columns))
+        Ok((Query { slots: first_slot..self.layout.names.len(), body }, columns))
     }
 
     /// A block that passes on the rows of a set operation, sorted by their fields.

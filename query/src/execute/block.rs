@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::vector::Top;
 use super::{ENOUGH, Emit, Flow, MORE, Next, Runner};
 use crate::budget::with_stack;
 use crate::plan::{Block, Body, Expr, Query};
@@ -75,10 +76,11 @@ impl<'a> Runner<'a> {
             Ok(Some(result))
         };
         let _ = if block.order.is_empty() {
-            self.rows(block, &mut |runner| result(runner)?.map_or(MORE, |result| put(runner, result)))?
+            self.rows(block, None, &mut |runner| result(runner)?.map_or(MORE, |result| put(runner, result)))?
         } else {
             let mut sorter = self.sorter(&block.order, kept)?;
-            let _ = self.rows(block, &mut |runner| {
+            let top = Top::new(sorter.directions[0], kept);
+            let _ = self.rows(block, top.as_ref(), &mut |runner| {
                 let keys = runner.evaluate_all(block.order.iter().map(|key| &key.value))?;
                 // DISTINCT keeps the first of like results, so it has to see them all.
                 if (block.distinct || sorter.wants(&keys))
@@ -99,12 +101,15 @@ impl<'a> Runner<'a> {
             .try_for_each(|(slot, value)| self.variable(value).map(|value| self.frame.slots[*slot] = value))
     }
 
-    /// Calls `next` for each row that has a result.
-    fn rows(&mut self, block: &Block, next: Next<'_, 'a>) -> Flow {
+    /// Calls `next` for each row that has a result, or with `top` at least for those that sort first.
+    fn rows(&mut self, block: &Block, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
         let mut named = |runner: &mut Self| runner.set(&block.aliases).and_then(|()| next(runner));
         let grouped = |runner: &mut Self, next: Next<'_, 'a>| match &block.group {
-            Some(group) => runner.group(&block.steps, group, next),
-            None => runner.steps(&block.steps, next),
+            Some(group) => runner.group(block, group, next),
+            None => match runner.job(block)? {
+                Some(job) => runner.vector_rows(job, top, next),
+                None => runner.steps(&block.steps, next),
+            },
         };
         match &block.windows {
             Some(windows) => self.windows(windows, &grouped, &mut named),

@@ -13,6 +13,7 @@ mod join;
 mod recursion;
 mod scan;
 mod sort;
+mod vector;
 mod window;
 
 use std::ops::ControlFlow;
@@ -59,6 +60,8 @@ pub(crate) struct Runner<'a> {
     /// The numbers that the row has drawn from sequences. It draws from each only once.
     drawn: Vec<(Name, Value)>,
     ticks: u32,
+    /// Whether it works for another runner, and so starts no threads of its own.
+    is_helper: bool,
 }
 
 /// The variables of a statement or of one call of a function, and what it remembers.
@@ -119,6 +122,16 @@ impl<'a> Runner<'a> {
             functions: calls::Functions::default(),
             drawn: Vec::new(),
             ticks: 0,
+            is_helper: false,
+        }
+    }
+
+    /// Makes, on another thread, a runner that sees the same variables.
+    fn helper(&self) -> impl FnOnce() -> Self + Send + use<'a> {
+        let (context, slots, memos) = (self.context, self.frame.slots.clone(), self.frame.memos.len());
+        move || {
+            let frame = Frame { slots, memos: (0..memos).map(|_| None).collect() };
+            Self { frame, is_helper: true, ..Self::new(context, &Layout::default()) }
         }
     }
 

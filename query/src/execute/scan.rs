@@ -19,18 +19,7 @@ impl<'a> Runner<'a> {
         let (snapshot, collection) = (&self.context.snapshot, &scan.collection);
         let sees_system_xattrs = self.context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
         let mut visit = |runner: &mut Self, document: Document| {
-            runner.tick()?;
-            runner.context.counters.add(Count::DocumentsExamined, 1);
-            let load =
-                |runner: &mut Self, reads: &Reads| runner.load(join, reads, document, sees_system_xattrs);
-            load(runner, scan.first_reads.as_ref().unwrap_or(&scan.reads))?;
-            if !runner.all_hold(conditions)? {
-                return MORE;
-            }
-            if scan.first_reads.is_some() {
-                load(runner, &scan.reads)?;
-            }
-            next(runner)
+            runner.visit(join, scan, conditions, document, sees_system_xattrs, next)
         };
         let range = match &scan.access {
             Access::Range(bounds) => self.key_range(bounds)?,
@@ -77,7 +66,29 @@ impl<'a> Runner<'a> {
         MORE
     }
 
-    fn load(
+    /// Calls `next` with a document in the frame, if it meets `conditions`.
+    pub(super) fn visit(
+        &mut self,
+        join: &Join,
+        scan: &Scan,
+        conditions: &[Expr],
+        document: Document,
+        sees_system_xattrs: bool,
+        next: Next<'_, 'a>,
+    ) -> Flow {
+        self.tick()?;
+        self.context.counters.add(Count::DocumentsExamined, 1);
+        self.load(join, scan.first_reads.as_ref().unwrap_or(&scan.reads), document, sees_system_xattrs)?;
+        if !self.all_hold(conditions)? {
+            return MORE;
+        }
+        if scan.first_reads.is_some() {
+            self.load(join, &scan.reads, document, sees_system_xattrs)?;
+        }
+        next(self)
+    }
+
+    pub(super) fn load(
         &mut self,
         join: &Join,
         reads: &Reads,

@@ -14,7 +14,7 @@ const SLACK: usize = 64;
 #[derive(Clone, Copy)]
 pub(super) struct Direction {
     pub descending: bool,
-    nulls_first: bool,
+    pub nulls_first: bool,
 }
 
 #[inline]
@@ -40,7 +40,7 @@ pub(super) fn compare(directions: &[Direction], a: &[Value], b: &[Value]) -> Ord
 
 /// A stable sort.
 pub(super) struct Sorter<'a> {
-    directions: Vec<Direction>,
+    pub directions: Vec<Direction>,
     /// How many of the first rows are wanted.
     kept: usize,
     /// Each row is its keys and then its result.

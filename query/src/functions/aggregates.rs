@@ -125,6 +125,16 @@ impl Accumulator {
         0
     }
 
+    /// For COUNT without DISTINCT: takes in a number of values.
+    pub fn add_count(&mut self, count: u64) {
+        self.include(&Self { state: State::Count(count), ..*self });
+    }
+
+    /// For SUM and AVG without DISTINCT: takes in some numbers.
+    pub fn add_sum(&mut self, sum: &Sum) {
+        self.include(&Self { state: State::Sum(*sum), ..*self });
+    }
+
     /// Takes in another accumulator of the same kind.
     pub fn merge(&mut self, other: Self) {
         self.include(&other);

@@ -10,7 +10,10 @@ mod explain;
 mod expr;
 mod needs;
 mod optimize;
+pub(crate) mod pipeline;
+mod shortcuts;
 mod show;
+mod vectorize;
 mod walk;
 
 pub(crate) use change::*;
@@ -65,8 +68,8 @@ pub(crate) enum Work {
 
 #[derive(Clone)]
 pub(crate) struct Query {
-    /// Slots from this one on are the query's own.
-    pub first_slot: Slot,
+    /// The slots of its own variables.
+    pub slots: std::ops::Range<Slot>,
     pub body: Body,
 }
 
@@ -90,6 +93,10 @@ pub(crate) struct Block {
     pub order: Vec<SortKey>,
     pub result: Expr,
     pub distinct: bool,
+    /// Whether its rows must stay in the order in which they are scanned, since that is what ORDER BY asked for.
+    pub is_in_key_order: bool,
+    /// Another way to run `steps`, and perhaps `group`.
+    pub pipeline: Option<Box<pipeline::Pipeline>>,
 }
 
 impl Block {
@@ -105,6 +112,8 @@ impl Block {
             order: Vec::new(),
             result,
             distinct: false,
+            is_in_key_order: false,
+            pipeline: None,
         }
     }
 }

@@ -13,6 +13,7 @@ pub(crate) fn optimize(program: &mut Program, context: &Context) {
         arrange(&mut change.steps, &mut program.layout);
     }
     needs::narrow_reads(program);
+    program.work.parts(&mut |part| super::vectorize::vectorize(part, &mut program.layout));
 }
 
 struct Optimizer<'a, 'l> {
@@ -32,7 +33,7 @@ impl Optimizer<'_, '_> {
                 if let Body::Block(block) = &mut query.body {
                     arrange(&mut block.steps, self.layout);
                     if access::is_in_key_order(block) && self.runner.context.staged.is_none() {
-                        block.order.clear();
+                        (block.order, block.is_in_key_order) = (Vec::new(), true);
                     }
                 }
             }

@@ -53,7 +53,7 @@ impl Part<'_> {
         match self {
             Part::Query(query) => {
                 with_stack(|| query.parts(&mut add));
-                inputs.retain(|&slot| slot < query.first_slot);
+                inputs.retain(|slot| !query.slots.contains(slot));
             }
             Part::Expr(Expr::Variable(slot)) => return [*slot].into(),
             Part::Expr(expr) => {
@@ -115,18 +115,23 @@ impl Query {
             Body::Block(block) => {
                 each(values(&mut block.with).chain(&mut block.offset).chain(&mut block.limit), visit);
                 block.steps.iter_mut().for_each(|step| step.parts(visit));
-                if let Some(group) = &mut block.group {
-                    each(values(&mut group.keys), visit);
-                    for (_, call) in &mut group.aggregates {
-                        each([&mut call.argument].into_iter().chain(&mut call.filter), visit);
-                    }
-                }
+                block.group.iter_mut().for_each(|group| group.row_parts(visit));
                 block.parts_after_grouping(visit);
             }
             Body::Combined(first, others) => {
                 visit(Part::Query(first));
                 others.iter_mut().for_each(|(_, query)| visit(Part::Query(query)));
             }
+        }
+    }
+}
+
+impl super::Group {
+    /// What is worked out for each row.
+    pub fn row_parts(&mut self, visit: Visit) {
+        each(values(&mut self.keys), visit);
+        for (_, call) in &mut self.aggregates {
+            each([&mut call.argument].into_iter().chain(&mut call.filter), visit);
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::version::{Assembly, Head, TextSink};
 use crate::{Error, Item, Meta, Result};
 
 /// A memtable, and its log once something has had to be logged.
-pub(super) struct Recent {
+pub(crate) struct Recent {
     pub table: RwLock<Memtable>,
     pub log: OnceLock<Log>,
 }

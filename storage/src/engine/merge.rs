@@ -4,7 +4,7 @@ use crate::Result;
 use crate::segment::SegmentCursor;
 
 /// A position among keys in order.
-pub(super) trait Cursor {
+pub(crate) trait Cursor {
     fn key(&self) -> &[u8];
     /// Moves to the next key. After false, the cursor is not used again.
     fn advance(&mut self) -> Result<bool>;
@@ -22,7 +22,7 @@ impl Cursor for SegmentCursor {
     }
 }
 
-pub(super) struct Merge<C> {
+pub(crate) struct Merge<C> {
     /// Of two that have a key, the earlier has the newer version.
     pub cursors: Vec<C>,
     /// The cursors that are at the current key, newest first.

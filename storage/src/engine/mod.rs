@@ -9,6 +9,7 @@
 mod background;
 mod backup;
 mod check;
+mod columns;
 mod commit;
 mod compact;
 mod garbage;
@@ -35,13 +36,15 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use parking_lot::{Mutex, RwLock};
 
 pub use backup::Backup;
+pub(crate) use columns::merge_of;
+pub(crate) use layers::Recent;
 pub(crate) use scan::Versions;
 pub(crate) use view::View;
 pub(crate) use writer::Writer;
 
 use self::background::Background;
 use self::commit::{GroupSync, Writing};
-use self::layers::{Layers, Recent};
+use self::layers::Layers;
 use self::reclaim::Reclaimer;
 use self::resume::Health;
 use crate::Durability;

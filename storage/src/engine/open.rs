@@ -59,7 +59,7 @@ impl Engine {
             catalog: manifest.catalog.clone(),
             incidents: manifest.incidents.as_slice().into(),
             engine: Weak::new(),
-            cache: Arc::new(PageCache::new(options.cache_bytes)),
+            cache: Arc::new(PageCache::new(options.cache_bytes, options.column_cache_bytes)),
             dir: Arc::new(dir.to_owned()),
         };
         let engine = Arc::new_cyclic(|engine| Self {

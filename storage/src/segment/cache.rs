@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+use crate::columns::ColumnCache;
 use crate::shared_item::Rebuilt;
 
 /// A page's file and offset, which no other page of the store ever has.
@@ -31,12 +32,13 @@ pub(crate) struct PageCache {
     pages: Cache<PageId, Items, Size>,
     capacity: usize,
     full: AtomicBool,
+    pub columns: ColumnCache,
 }
 
 impl PageCache {
-    pub fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize, column_capacity: usize) -> Self {
         let pages = Cache::with_weighter(capacity / TYPICAL_PAGE_BYTES + 1, capacity as u64, Size);
-        Self { pages, capacity, full: AtomicBool::new(false) }
+        Self { pages, capacity, full: AtomicBool::new(false), columns: ColumnCache::new(column_capacity) }
     }
 
     #[inline]
@@ -62,6 +64,7 @@ impl PageCache {
     /// Forgets the pages of files that are gone.
     pub fn retain_files(&self, is_live: impl Fn(u64) -> bool) {
         self.pages.retain(|&(file, _), _| is_live(file));
+        self.columns.retain_files(is_live);
         self.note_weight();
     }
 

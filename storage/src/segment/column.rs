@@ -87,6 +87,14 @@ impl Column {
     }
 
     #[inline(always)]
+    pub fn skip(reader: &mut Reader<'_>, rows: usize) -> Option<()> {
+        if reader.byte()? == MIXED {
+            ints::skip(reader, rows)?;
+        }
+        ints::skip(reader, rows)
+    }
+
+    #[inline(always)]
     pub fn spell(&mut self) {
         let common = self.tags[0];
         if common & tag::KIND < tag::TIME && common < tag::SPELLED && self.has_one_tag(FRAME) {
@@ -95,7 +103,7 @@ impl Column {
     }
 
     #[inline(always)]
-    fn has_one_tag(&self, rows: usize) -> bool {
+    pub fn has_one_tag(&self, rows: usize) -> bool {
         (0..FRAME).fold(0, |differs, at| {
             differs | if (at as u8) < rows as u8 { self.tags[at] ^ self.tags[0] } else { 0 }
         }) == 0

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::cache::PageId;
 use super::page_reader::PageReader;
 use super::{PageCache, Segment};
+use crate::columns::{Cells, Find, Level};
 use crate::cpu::prefetch;
 use crate::limits::MAX_VALUE_BYTES;
 use crate::shared_item::{Place, Rebuilt, Stretch};
@@ -195,6 +196,47 @@ impl SegmentCursor {
             (page, opened.page(page)?, 0, false, None);
         // The reader gets the bytes after the page too, so that it can load whole words up to the page's end.
         self.scratch.get().reader.open(&opened.bytes[self.span.start..]).ok_or_else(|| self.malformed())
+    }
+
+    /// At the start of a page, but without its key.
+    pub fn in_page(segment: &Arc<Segment>, page: usize) -> Result<Self> {
+        let (segment, scratch) = (segment.clone(), Pooled::take());
+        let mut cursor = Self { segment, scratch, page, span: 0..0, entry: 0, asked: false, rebuilt: None };
+        cursor.open_page(page).map(|()| cursor)
+    }
+
+    /// Goes to a page, unless it is there. Returns the number of its versions.
+    #[inline]
+    pub fn turn_to(&mut self, page: usize) -> Result<usize> {
+        if page != self.page {
+            self.open_page(page)?;
+        }
+        Ok(self.scratch.get().reader.entries())
+    }
+
+    /// Goes to one of the page's versions.
+    #[inline]
+    pub fn point_at(&mut self, entry: usize, with_key: bool) -> Result<()> {
+        self.entry = entry;
+        if with_key { self.move_to(entry).map(drop) } else { Ok(()) }
+    }
+
+    /// The page and the version's place in it.
+    pub fn position(&self) -> (usize, usize) {
+        (self.page, self.entry)
+    }
+
+    /// How many elements the version has. Call `head` first.
+    #[inline]
+    pub fn elements(&mut self) -> usize {
+        self.scratch.get().reader.elements(self.entry)
+    }
+
+    /// Adds a cell for each of the page's rows at a level. The page must be one just turned to.
+    pub fn cells(&mut self, level: Level, finds: &[Find], cells: &mut Cells) -> Result<()> {
+        let opened = self.segment.open()?;
+        let (page, wanted) = (&opened.bytes[self.span.start..], (&opened.footer.schema, finds));
+        self.scratch.get().reader.cells(page, level, wanted, cells).ok_or_else(|| self.malformed())
     }
 
     pub fn segment(&self) -> &Arc<Segment> {

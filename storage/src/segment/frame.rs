@@ -9,9 +9,11 @@ use super::column::Column;
 use super::ints::{self, FRAME, Ints};
 use super::schema::Schema;
 use super::texts::TextsWriter;
+use super::zone::ZoneWriter;
 use crate::codec::Reader;
+use crate::columns::{Cells, Find};
 use crate::cpu::for_each_cpu;
-use crate::row::{Printer, Row, Shape, Stencil};
+use crate::row::{Printer, Row, Shape, Stencil, tag};
 use crate::version::TextSink;
 
 const ABSENT: u32 = u32::MAX;
@@ -63,6 +65,7 @@ pub(super) struct FrameWriter {
     rows_like_first: u32,
     last_shape: Option<(Arc<Shape>, usize)>,
     printer: Printer,
+    pub zones: ZoneWriter,
 }
 
 impl FrameWriter {
@@ -80,6 +83,9 @@ impl FrameWriter {
                 None => return self.push_as_text(row, schema, texts),
             },
         };
+        if shape == 0 {
+            self.zones.has_unsplit |= row.tags == [tag::VERBATIM] && !row.text(row.values[0]).is_empty();
+        }
         let at = self.rows % FRAME;
         self.shapes[at] = shape as i64;
         self.rows += 1;
@@ -114,7 +120,7 @@ impl FrameWriter {
     /// Writes the frame, which must have a row, and starts the next.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         ints::encode(out, &self.shapes[..self.rows]);
-        finish_columns(self.columns.in_use(), self.rows, self.rows_like_first, out);
+        finish_columns(&mut self.columns, self.rows, self.rows_like_first, &mut self.zones, out);
         self.columns.clear();
         (self.rows, self.rows_like_first) = (0, 0);
     }
@@ -162,6 +168,46 @@ impl FrameReader {
         decode_columns(columns, reader, rows, wanted, spans)
     }
 
+    /// Adds each row's cell to `cells`, given where each shape has it. Nothing else can then be asked of the frame.
+    #[inline]
+    pub fn cells(
+        &mut self,
+        mut reader: Reader<'_>,
+        rows: usize,
+        (schema, finds): (&Schema, &[Find]),
+        (spans, texts): (&[i64], &[u8]),
+        cells: &mut Cells,
+    ) -> Option<()> {
+        let start = reader.clone();
+        ints::decode(&mut reader, rows, rows, &mut self.shapes)?;
+        let first = self.shapes[0];
+        // With one shape its slots are the columns, in order, and only the wanted one is decoded.
+        if self.shapes[..rows].iter().all(|&shape| shape == first) {
+            match *finds.get(first as usize)? {
+                Find::Absent => return Some(cells.push_absent(rows)),
+                Find::Slot(slot) => {
+                    let mut column = Column::default();
+                    (0..slot).try_for_each(|_| Column::skip(&mut reader, rows))?;
+                    column.decode(&mut reader, rows, rows, spans)?;
+                    return Some(cells.push_all(&column.tags[..rows], &column.values[..rows], texts));
+                }
+                Find::Row => {}
+            }
+        }
+        self.open(start, rows, rows, schema, spans)?;
+        for at in 0..rows {
+            match *finds.get(self.shapes[at] as usize)? {
+                Find::Absent => cells.push_absent(1),
+                Find::Slot(slot) => {
+                    let row = self.row(at, schema, texts)?;
+                    cells.push_all(row.tags.get(slot..=slot)?, &row.values[slot..=slot], texts);
+                }
+                Find::Row => cells.push_row(self.row(at, schema, texts)?),
+            }
+        }
+        Some(())
+    }
+
     /// One of the rows that `open` decoded.
     #[inline]
     pub fn row<'a>(&'a mut self, at: usize, schema: &'a Schema, texts: &'a [u8]) -> Option<Row<'a>> {
@@ -203,10 +249,11 @@ pub(super) enum Part {
 }
 
 for_each_cpu! {
-    fn finish_columns(columns: &mut [Column], rows: usize, rows_like_first: u32, out: &mut Vec<u8>) {
-        for column in columns {
+    fn finish_columns(columns: &mut Columns, rows: usize, rows_like_first: u32, zones: &mut ZoneWriter, out: &mut Vec<u8>) {
+        for (column, &number) in columns.cells.iter_mut().zip(&columns.numbers) {
             column.present |= rows_like_first * (column.present & 1);
             column.finish(out, rows);
+            zones.add(number as usize, column, rows);
         }
     }
 }

@@ -86,7 +86,7 @@ fn encode_any(out: &mut Vec<u8>, values: &[i64]) {
 }
 
 #[inline(always)]
-pub(super) fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> {
+pub(crate) fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let at = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
         mask &= mask - 1;
@@ -124,18 +124,35 @@ pub(super) fn decode(reader: &mut Reader<'_>, count: usize, wanted: usize, out: 
     decode_packed(reader, head, base, count, out.get_mut(..wanted)?)
 }
 
+/// Reads past `count` numbers.
+#[inline(always)]
+pub(super) fn skip(reader: &mut Reader<'_>, count: usize) -> Option<()> {
+    let head = reader.byte()?;
+    reader.varint()?;
+    let (.., packed) = model(reader, head, count)?;
+    reader.bytes((packed * stored_width(head)).div_ceil(8)).map(drop)
+}
+
+/// Reads what follows the base: the least step, the mask of steps, and how many numbers are packed.
+#[inline(always)]
+fn model(reader: &mut Reader<'_>, head: u8, count: usize) -> Option<(i64, u32, usize)> {
+    match head & !WIDTH {
+        OFFSETS => Some((0, 0, count)),
+        STEPS => Some((reader.signed()?, 0, count.checked_sub(1)?)),
+        SPARSE_STEPS => reader.u32().map(|moved| (0, moved, moved.count_ones() as usize)),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn stored_width(head: u8) -> usize {
+    Some(usize::from(head & WIDTH)).filter(|&width| width <= WIDEST_PACKED).unwrap_or(64)
+}
+
 for_each_cpu! {
     fn decode_packed(reader: &mut Reader<'_>, head: u8, base: i64, count: usize, out: &mut [i64]) -> Option<()> {
-        let (least_step, moved, packed) = match head & !WIDTH {
-            OFFSETS => (0, 0, count),
-            STEPS => (reader.signed()?, 0, count.checked_sub(1)?),
-            SPARSE_STEPS => reader.u32().map(|moved| (0, moved, moved.count_ones() as usize))?,
-            _ => return None,
-        };
-        let (width, mask) = match usize::from(head & WIDTH) {
-            width @ ..=WIDEST_PACKED => (width, (1 << width) - 1),
-            _ => (64, u64::MAX),
-        };
+        let ((least_step, moved, packed), width) = (model(reader, head, count)?, stored_width(head));
+        let mask = if width == 64 { u64::MAX } else { (1 << width) - 1 };
         // With room for any 32 numbers and a word more, no load needs a check.
         let mut padded;
         let rest = reader.source.get(reader.at..)?;

@@ -20,17 +20,20 @@ mod salvage;
 mod schema;
 mod texts;
 mod writer;
+mod zone;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use bloom::KeyHash;
 pub(crate) use cache::PageCache;
 pub(crate) use cursor::SegmentCursor;
+pub(crate) use ints::set_bits;
 pub(crate) use label::Label;
 pub(crate) use output::{MAGIC, Output, file_name};
 pub(crate) use reader::Segment;
 pub(crate) use salvage::Salvager;
 pub(crate) use writer::SegmentWriter;
+pub use zone::Zone;
 
 use crate::catalog::CollectionId;
 use crate::expiries::Expiries;

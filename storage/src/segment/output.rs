@@ -28,7 +28,8 @@ struct OpenFile {
 
 /// Dropping it removes the files, but for those given to [`Output::keep`].
 pub(crate) struct Output<'a> {
-    folder: &'a Folder,
+    /// With none, everything stays in `buffer`.
+    folder: Option<&'a Folder>,
     open: Option<OpenFile>,
     pub(super) buffer: Vec<u8>,
     created: Vec<PathBuf>,
@@ -36,21 +37,26 @@ pub(crate) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(folder: &'a Folder) -> Self {
-        Self { folder, open: None, buffer: Vec::new(), created: Vec::new() }
+        Self { folder: Some(folder), open: None, buffer: Vec::new(), created: Vec::new() }
+    }
+
+    pub fn in_memory() -> Self {
+        Self { folder: None, open: None, buffer: Vec::new(), created: Vec::new() }
     }
 
     /// Chooses the file for a segment of about `entries`, and returns its number.
     pub(super) fn start_segment(&mut self, entries: usize) -> Result<u64> {
+        let Some(folder) = self.folder else { return Ok(0) };
         if self.position() >= SHARED_FILE_BYTES || entries >= LARGE_SEGMENT_ENTRIES {
             self.finish()?;
         }
         if let Some(open) = &self.open {
             return Ok(open.number);
         }
-        let number = self.folder.next_number();
-        let path = self.folder.path(&file_name(number));
+        let number = folder.next_number();
+        let path = folder.path(&file_name(number));
         self.created.push(path.clone());
-        let file = self.folder.fs.create(&path).map_err(Error::io(&path))?;
+        let file = folder.fs.create(&path).map_err(Error::io(&path))?;
         self.buffer.extend_from_slice(&header(MAGIC));
         self.open = Some(OpenFile { number, path, file, written: 0 });
         Ok(number)
@@ -62,11 +68,12 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn error(&self, cause: std::io::Error) -> Error {
-        Error::io(self.open.as_ref().map_or(&self.folder.dir, |open| &open.path))(cause)
+        let path = self.open.as_ref().map(|open| &open.path).or(self.folder.map(|folder| &folder.dir));
+        Error::Io { path: path.cloned().unwrap_or_default(), cause }
     }
 
     pub(super) fn write_if_full(&mut self) -> Result<()> {
-        if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+        if self.buffer.len() >= WRITE_BYTES && self.folder.is_some() { self.write() } else { Ok(()) }
     }
 
     fn write(&mut self) -> Result<()> {
@@ -81,7 +88,10 @@ impl<'a> Output<'a> {
     /// Completes the open file, and makes its contents durable.
     pub fn finish(&mut self) -> Result<()> {
         self.write()?;
-        self.open.take().map_or(Ok(()), |open| self.folder.sync(&*open.file, &open.path))
+        self.open
+            .take()
+            .zip(self.folder)
+            .map_or(Ok(()), |(open, folder)| folder.sync(&*open.file, &open.path))
     }
 
     /// Leaves in place the files that a manifest names, since it may now be in force.
@@ -95,6 +105,6 @@ impl<'a> Output<'a> {
 impl Drop for Output<'_> {
     fn drop(&mut self) {
         self.open = None;
-        self.created.iter().for_each(|path| self.folder.discard(path));
+        self.folder.inspect(|folder| self.created.iter().for_each(|path| folder.discard(path)));
     }
 }

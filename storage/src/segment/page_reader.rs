@@ -11,6 +11,7 @@ use super::schema::Schema;
 use super::texts::TextsReader;
 use super::{HEAD_COLUMNS, HeadColumn, IN_TIME_ORDER, MAX_KEY_DIGITS};
 use crate::codec::Reader;
+use crate::columns::{Cells, Find, Level};
 use crate::item::{CAS_COUNTER_BITS, Traits};
 use crate::row::{eight_digits_text, tag};
 use crate::version::{Form, Head, RowSink, TextSink};
@@ -210,6 +211,35 @@ impl PageReader {
         })
     }
 
+    /// Adds a cell for each row at a level. Nothing else can then be asked of the page.
+    pub fn cells(
+        &mut self,
+        page: &[u8],
+        level: Level,
+        wanted: (&Schema, &[Find]),
+        cells: &mut Cells,
+    ) -> Option<()> {
+        let mut reader = Reader { source: page, at: self.next };
+        (0..HEAD_COLUMNS).try_for_each(|_| ints::skip(&mut reader, self.entries))?;
+        self.traits.open(&mut reader)?;
+        self.texts.open(&mut reader)?;
+        let (texts, envelopes_len) = ((&self.texts.spans[..], self.texts.bytes(page)), reader.count()?);
+        if level == Level::Documents {
+            return self.envelopes.cells(reader, self.entries, wanted, texts, cells);
+        }
+        reader.bytes(envelopes_len)?;
+        list_frames(&mut reader, &mut self.frames)?;
+        self.frames.iter().try_for_each(|frame| {
+            self.elements.cells(
+                Reader { source: page, at: reader.at + frame.start },
+                frame.rows,
+                wanted,
+                texts,
+                cells,
+            )
+        })
+    }
+
     /// Calls `each` for the entry's envelope, and then for its elements in each frame that has some.
     #[inline(always)]
     fn walk(
@@ -284,14 +314,20 @@ impl PageReader {
             first_row += self.elements(entry);
             self.first_rows.push(first_row);
         }
-        self.frames.clear();
-        let (mut first_row, mut start) = (0, 0);
-        for _ in 0..reader.count()? {
-            let rows = usize::from(reader.byte().filter(|&rows| (1..=FRAME).contains(&rows.into()))?);
-            self.frames.push(FramePlace { first_row, rows, start });
-            (first_row, start) = (first_row + rows, start + reader.count()?);
-        }
+        list_frames(&mut reader, &mut self.frames)?;
         (self.next, self.stage, self.open_frame) = (reader.at, Stage::Rows, None);
         Some(())
     }
+}
+
+#[inline]
+fn list_frames(reader: &mut Reader<'_>, frames: &mut Vec<FramePlace>) -> Option<()> {
+    frames.clear();
+    let (mut first_row, mut start) = (0, 0);
+    for _ in 0..reader.count()? {
+        let rows = usize::from(reader.byte().filter(|&rows| (1..=FRAME).contains(&rows.into()))?);
+        frames.push(FramePlace { first_row, rows, start });
+        (first_row, start) = (first_row + rows, start + reader.count()?);
+    }
+    Some(())
 }

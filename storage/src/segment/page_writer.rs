@@ -46,6 +46,11 @@ impl PageWriter {
         self.entries == 0
     }
 
+    /// Adds the zones of all the pages that it has written, for a schema with this many columns.
+    pub fn encode_zones(&self, columns: usize, out: &mut Vec<u8>) {
+        [&self.envelopes, &self.elements].iter().for_each(|frames| frames.zones.encode(columns, out));
+    }
+
     /// Whether the next version belongs in a new page.
     pub fn is_full(&self, new_series: bool) -> bool {
         self.entries == FRAME

@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use super::guide::Guide;
 use super::salvage::Survey;
 use super::schema::Schema;
-use super::{INDEX_ENTRY_LEN, INDEX_NUMBER_LEN, KeyHash, SegmentInfo, TRAILER_LEN};
+use super::{INDEX_ENTRY_LEN, INDEX_NUMBER_LEN, KeyHash, Output, SegmentInfo, TRAILER_LEN};
 use crate::codec::{HEADER_LEN, Reader, checksum_passes, word_at};
+use crate::columns::{Find, Level, Memos};
 use crate::damage::MISSING;
 use crate::{Error, KeyRange, Result};
 
@@ -26,6 +27,8 @@ pub(crate) struct Segment {
     footer: OnceLock<Option<Footer>>,
     known_damage: Mutex<Option<String>>,
     survey: OnceLock<Box<Survey>>,
+    /// Only if it is not in a file.
+    pub memos: Option<Memos>,
 }
 
 pub(super) struct Footer {
@@ -56,7 +59,30 @@ impl Segment {
         });
         let (file, known_damage) =
             (file.unwrap_or_default(), Mutex::new(bytes.as_ref().err().map(|&why| why.into())));
-        Self { info, path, bytes, file, footer: OnceLock::new(), known_damage, survey: OnceLock::new() }
+        Self {
+            info,
+            path,
+            bytes,
+            file,
+            footer: OnceLock::new(),
+            known_damage,
+            survey: OnceLock::new(),
+            memos: None,
+        }
+    }
+
+    /// The one segment that has been written to an output in memory.
+    pub fn in_memory(info: SegmentInfo, mut output: Output<'_>) -> Self {
+        let bytes = std::mem::take(&mut output.buffer).into_boxed_slice().into();
+        Self { memos: Some(Memos::default()), ..Self::new(info, Arc::default(), Some(bytes)) }
+    }
+
+    pub fn pages(&self) -> Result<usize> {
+        Ok(self.open()?.pages())
+    }
+
+    pub fn zone(&self, level: Level, find: &dyn Fn(&[u8]) -> Find) -> Result<Option<super::Zone>> {
+        Ok(self.open()?.footer.schema.zone(level, find))
     }
 
     /// Whether all of its bytes are there, right or wrong.

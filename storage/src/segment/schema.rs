@@ -6,7 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use zstd::bulk::{Compressor, Decompressor};
 
+use super::zone::{self, Zone};
 use crate::codec::{Reader, put_sized};
+use crate::columns::{Find, Level};
 use crate::row::{Field, Shape, ShapeTable};
 
 /// Past this, rows of new shapes are kept as text: documents whose keys are data gain nothing from shapes.
@@ -25,12 +27,18 @@ pub(super) struct Schema {
     /// For each shape, the column of each slot. Shapes share the column for a place that both have.
     columns: Vec<Box<[u32]>>,
     places: HashMap<Field, u32>,
+    /// In a stored schema, those of the envelopes and those of the elements, by column.
+    zones: [Vec<Zone>; 2],
 }
 
 impl Default for Schema {
     fn default() -> Self {
-        let mut schema =
-            Self { table: ShapeTable::default(), columns: Vec::new(), places: HashMap::default() };
+        let mut schema = Self {
+            table: ShapeTable::default(),
+            columns: Vec::new(),
+            places: HashMap::default(),
+            zones: Default::default(),
+        };
         schema.add(Shape::unsplit().clone());
         schema
     }
@@ -65,9 +73,28 @@ impl Schema {
         self.table.add(shape)
     }
 
-    pub fn encode(&self) -> std::io::Result<Vec<u8>> {
+    /// The range of the cells that `find` chooses at a level, if that is known.
+    pub fn zone(&self, level: Level, find: &dyn Fn(&[u8]) -> Find) -> Option<Zone> {
+        let (zones, mut all) = (&self.zones[level as usize], Zone::default());
+        // The first shape is a single scalar or, only where there are no zones, text that was not split.
+        zones.first()?;
+        for (number, (shape, columns)) in self.shapes().iter().zip(&self.columns).enumerate() {
+            match find(shape.template()) {
+                Find::Slot(slot) => all.merge(*zones.get(*columns.get(slot)? as usize)?),
+                Find::Row if number > 0 => return None,
+                _ => {}
+            }
+        }
+        Some(all)
+    }
+
+    pub fn encode(&self, zones: &[u8]) -> std::io::Result<Vec<u8>> {
         let mut templates = Vec::new();
         self.table.shapes()[1..].iter().for_each(|shape| put_sized(&mut templates, shape.template()));
+        if !zones.is_empty() {
+            put_sized(&mut templates, &[]);
+            templates.extend_from_slice(zones);
+        }
         // A store may be closed while its thread's locals are being dropped.
         let kept = COMPRESSOR.try_with(|zstd| zstd.borrow_mut().compress(&templates));
         kept.unwrap_or_else(|_| Compressor::default().compress(&templates))
@@ -81,7 +108,10 @@ impl Schema {
         let mut reader = Reader::new(&templates);
         let mut schema = Self::default();
         while !reader.is_done() {
-            schema.add(Arc::new(Shape::new(reader.sized()?)));
+            match reader.sized()? {
+                [] => schema.zones = [zone::decode(&mut reader)?, zone::decode(&mut reader)?],
+                template => _ = schema.add(Arc::new(Shape::new(template))),
+            }
         }
         Some(schema)
     }

@@ -14,6 +14,9 @@ use crate::row::{Row, Rows};
 use crate::version::{Form, Head, RowSink};
 use crate::{Cas, Meta, Partitioning, Result};
 
+/// In a smaller segment, zones would take much of the room and save little time.
+const MIN_ZONED_ENTRIES: u64 = 64;
+
 pub(crate) struct SegmentWriter<'a, 'folder> {
     output: &'a mut Output<'folder>,
     info: SegmentInfo,
@@ -145,7 +148,11 @@ impl<'a, 'folder> SegmentWriter<'a, 'folder> {
         }
         self.end_page(&[])?;
         let bloom = self.bloom.finish(self.info.entries as usize);
-        let schema = self.schema.encode().map_err(|cause| self.output.error(cause))?;
+        let mut zones = Vec::new();
+        if self.info.entries >= MIN_ZONED_ENTRIES {
+            self.page.encode_zones(self.schema.column_count(), &mut zones);
+        }
+        let schema = self.schema.encode(&zones).map_err(|cause| self.output.error(cause))?;
         if let Some((first, last)) = inputs.first().zip(inputs.last()) {
             self.info.span = (first.info.span.0, last.info.span.1);
         }

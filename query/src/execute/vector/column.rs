@@ -1,0 +1,214 @@
+//! A vector: a small code for each row of a block, and the value that each code stands for.
+
+use std::borrow::Cow;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+use settee_storage::columns::{Class, Kind};
+
+use crate::Value;
+
+#[derive(Clone)]
+pub(super) struct Column {
+    pub codes: Arc<Codes>,
+    pub domain: Arc<Domain>,
+}
+
+pub(super) enum Codes {
+    U8(Vec<u8>),
+    U16(Vec<u16>),
+    U32(Vec<u32>),
+    U64(Vec<u64>),
+}
+
+/// One of the widths of code.
+pub(super) trait Code: Copy + Ord + Default + Into<u64> {
+    /// The low bits.
+    fn of(code: u64) -> Self;
+    fn minus(self, other: Self) -> Self;
+}
+
+macro_rules! codes {
+    ($($width:ty),*) => {$(
+        impl Code for $width {
+            #[inline(always)]
+            fn of(code: u64) -> Self {
+                code as Self
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                self.wrapping_sub(other)
+            }
+        }
+    )*};
+}
+codes!(u8, u16, u32, u64);
+
+/// Compiles `$body` for each width of code, with `$slice` as the codes.
+macro_rules! with_codes {
+    ($column:expr, |$slice:ident| $body:expr) => {
+        match &*$column.codes {
+            $crate::execute::vector::column::Codes::U8($slice) => $body,
+            $crate::execute::vector::column::Codes::U16($slice) => $body,
+            $crate::execute::vector::column::Codes::U32($slice) => $body,
+            $crate::execute::vector::column::Codes::U64($slice) => $body,
+        }
+    };
+}
+pub(super) use with_codes;
+
+impl Codes {
+    /// In the narrowest width that has room for `count` different codes.
+    pub fn collect(count: u64, codes: impl Iterator<Item = u64>) -> Self {
+        match count {
+            ..=0x100 => Self::U8(codes.map(Code::of).collect()),
+            0x101..=0x1_0000 => Self::U16(codes.map(Code::of).collect()),
+            0x1_0001..=0x1_0000_0000 => Self::U32(codes.map(Code::of).collect()),
+            _ => Self::U64(codes.collect()),
+        }
+    }
+}
+
+/// The values of codes from 0 on: some that are listed, evenly spaced ones that need no list, and more that are listed.
+#[derive(Clone, Default)]
+pub(super) struct Domain {
+    pub low: Vec<Value>,
+    pub run: Option<Run>,
+    pub high: Vec<Value>,
+    /// Whether the values rise with their codes, so that comparing codes compares them.
+    pub is_ordered: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub unit: Unit,
+    pub first: i64,
+    pub step: i64,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unit {
+    /// The digits of numbers with this many places.
+    Decimal(u32),
+    Time(Kind),
+}
+
+impl Run {
+    #[inline]
+    pub fn at(&self, index: u64) -> i64 {
+        self.first.wrapping_add((index as i64).wrapping_mul(self.step))
+    }
+}
+
+impl Unit {
+    #[inline]
+    pub fn value(self, stored: i64) -> Value {
+        match self {
+            Self::Decimal(scale) => Value::from_decimal(stored, scale as usize),
+            Self::Time(kind) => {
+                kind.spell(stored, |json| str::from_utf8(&json[1..json.len() - 1]).unwrap_or_default().into())
+            }
+        }
+    }
+
+    /// For a time, the number of decimal places of its seconds.
+    pub fn places(self) -> Option<u32> {
+        if let Self::Time(kind) = self
+            && let Class::Time { places, .. } = kind.class()
+        {
+            Some(places)
+        } else {
+            None
+        }
+    }
+}
+
+impl Domain {
+    pub fn listed(values: Vec<Value>) -> Self {
+        Self { low: values, ..Self::default() }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.run_codes().end + self.high.len() as u64
+    }
+
+    #[inline]
+    pub fn run_codes(&self) -> Range<u64> {
+        let first = self.low.len() as u64;
+        first..first + self.run.map_or(0, |run| run.count)
+    }
+
+    #[inline]
+    pub fn value(&self, code: u64) -> Cow<'_, Value> {
+        if let Some(value) = self.low.get(code as usize) {
+            return Cow::Borrowed(value);
+        }
+        let codes = self.run_codes();
+        match &self.run {
+            Some(run) if code < codes.end => Cow::Owned(run.unit.value(run.at(code - codes.start))),
+            _ => Cow::Borrowed(&self.high[(code - codes.end) as usize]),
+        }
+    }
+
+    /// In an ordered domain, the first code that is neither MISSING nor NULL.
+    pub fn first_valued(&self) -> u64 {
+        self.low.iter().take_while(|value| !value.is_valued()).count() as u64
+    }
+
+    /// In an ordered domain, the codes of the values within some bounds.
+    pub fn within(&self, low: Bound<&Value>, high: Bound<&Value>) -> Range<u64> {
+        let end_of = |bound: Bound<&Value>, is_high: bool| match bound {
+            Bound::Unbounded => {
+                if is_high {
+                    self.len()
+                } else {
+                    0
+                }
+            }
+            Bound::Included(limit) | Bound::Excluded(limit) => {
+                let takes_equal = matches!(bound, Bound::Included(_)) == is_high;
+                self.count_while(|value| if takes_equal { value <= limit } else { value < limit })
+            }
+        };
+        end_of(low, false)..end_of(high, true)
+    }
+
+    fn count_while(&self, holds: impl Fn(&Value) -> bool) -> u64 {
+        let holds = |code: u64| holds(&self.value(code));
+        let (mut low, mut high) = (0, self.len());
+        // A whole block is mostly on one side of a bound.
+        match high.checked_sub(1) {
+            Some(last) if holds(last) => return high,
+            Some(_) if holds(0) => {}
+            _ => return 0,
+        }
+        while high - low > 1 {
+            let middle = low + (high - low) / 2;
+            if holds(middle) { low = middle } else { high = middle }
+        }
+        high
+    }
+}
+
+impl Column {
+    pub fn new(codes: Codes, domain: Domain) -> Self {
+        Self { codes: Arc::new(codes), domain: Arc::new(domain) }
+    }
+
+    #[inline]
+    pub fn code(&self, row: u32) -> u64 {
+        with_codes!(self, |codes| to_u64(codes[row as usize]))
+    }
+
+    #[inline]
+    pub fn value(&self, row: u32) -> Cow<'_, Value> {
+        self.domain.value(self.code(row))
+    }
+}
+
+#[inline(always)]
+pub(super) fn to_u64(code: impl Code) -> u64 {
+    code.into()
+}

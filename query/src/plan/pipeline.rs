@@ -1,0 +1,116 @@
+//! The part of a SELECT that can run on vectors: what it computes from columns, and what is left for rows.
+//!
+//! No expression has a second meaning here. A [`Node`] is an ordinary expression whose inputs are columns, and it is
+//! worked out by the ordinary evaluator, once for each different combination of their values.
+
+use settee_storage::columns::Level;
+
+use super::{Expr, Slot, Step};
+use crate::Text;
+
+pub(crate) type NodeId = usize;
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub nodes: Vec<Node>,
+    /// The path of the array whose elements are the rows at [`Level::Elements`].
+    pub array: Option<Vec<Text>>,
+    /// The slot of those elements, if the array is unnested.
+    pub element: Option<Slot>,
+    /// The slot of their positions in the array.
+    pub position: Option<Slot>,
+    pub tests: Vec<Test>,
+    /// The steps that each row still goes through, once its document and element are in their slots.
+    pub rest: Vec<Step>,
+    /// Whether `rest` turns each row into exactly one.
+    pub is_complete: bool,
+    /// The columns that hold all that is used of a row after the tests, if there are such.
+    pub outputs: Option<Vec<NodeId>>,
+    pub grouping: Option<Grouping>,
+    /// The first key of ORDER BY, if rows can be ruled out by it.
+    pub sort_key: Option<NodeId>,
+}
+
+/// A value for each document or for each element.
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub level: Level,
+    pub kind: NodeKind,
+}
+
+#[derive(Clone)]
+pub(crate) enum NodeKind {
+    /// What is at a path of fields. `name` is what the column is kept under.
+    Column {
+        path: Vec<Text>,
+        name: Vec<u8>,
+    },
+    /// `META().id`.
+    Key,
+    /// The length of the pipeline's array.
+    Length,
+    /// Times or numbers rounded down to a multiple of so many milliseconds or units, where that is quick to do. Its
+    /// user gives the same result either way.
+    Coarse(NodeId, i64),
+    Map(Box<Map>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Map {
+    /// Each goes into a slot that `expr` reads.
+    pub inputs: Vec<(Slot, NodeId)>,
+    pub expr: Expr,
+    pub shortcut: Shortcut,
+}
+
+/// What is known of a [`Map`]'s expression.
+#[derive(Clone)]
+pub(crate) enum Shortcut {
+    None,
+    /// It holds if its one input is within these bounds, each with whether it is included.
+    Within(Option<(Expr, bool)>, Option<(Expr, bool)>),
+    /// It is `STR_TO_MILLIS` of its one input.
+    Millis,
+    /// It runs a query, so its results are worth keeping from block to block.
+    Costly,
+    /// Likewise, and it gives a join's matches. Only rows with at most one can stay on vectors.
+    Matches,
+}
+
+#[derive(Clone)]
+pub(crate) enum Test {
+    Holds(NodeId),
+    /// Some element of the document meets all of these.
+    Any(Vec<NodeId>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Grouping {
+    pub keys: Vec<NodeId>,
+    /// Each aggregate's argument, and the conditions of its FILTER.
+    pub aggregates: Vec<(NodeId, Vec<NodeId>)>,
+}
+
+impl Test {
+    pub fn conditions(&self) -> &[NodeId] {
+        match self {
+            Self::Holds(node) => std::slice::from_ref(node),
+            Self::Any(nodes) => nodes,
+        }
+    }
+}
+
+impl Pipeline {
+    /// The level of the rows that come out.
+    pub fn level(&self) -> Level {
+        if self.element.is_some() { Level::Elements } else { Level::Documents }
+    }
+
+    /// The paths of the columns that are read at a level.
+    pub fn paths(&self, level: Level) -> impl Iterator<Item = &[Text]> {
+        self.nodes.iter().filter(move |node| node.level == level).filter_map(|node| match &node.kind {
+            NodeKind::Column { path, .. } => Some(&path[..]),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! Every quicker way to run a query gives what the plain row path gives, on untidy data that keeps changing.
+//!
+//! `SETTEE_SEEDS=0..1000` runs other seeds.
+
+mod data;
+mod statements;
+
+use settee_query::{Engine, Request, Value};
+
+use crate::data::Data;
+use crate::statements::Statement;
+
+const ROUNDS: usize = 5;
+const STATEMENTS_PER_ROUND: usize = 30;
+
+/// Numbers that are not short decimals are summed in whatever order the rows come.
+fn is_close(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_close(a, b))
+        }
+        _ => {
+            a == b
+                || a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= 1e-9 * a.abs().max(1.0))
+        }
+    }
+}
+
+fn rows(engine: &Engine, statement: &Statement, request: Request) -> Result<Value, u32> {
+    let mut rows = engine
+        .query(&Request { statement: statement.text.clone(), ..request })
+        .map_err(|error| error.code())?;
+    if !statement.is_ordered {
+        rows.sort();
+    }
+    Ok(rows.into())
+}
+
+fn plain() -> Request {
+    Request { scope: Some(data::scope()), min_items_for_vectors: usize::MAX, ..Request::new("") }
+}
+
+/// Runs random statements both ways, between random changes. Returns the sum of a counter of EXPLAIN ANALYZE.
+fn compare(other: impl Fn(Request) -> Request, counter: &str) -> i64 {
+    let seeds = std::env::var("SETTEE_SEEDS").unwrap_or("0..4".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let (mut total, mut answered) = (0, 0);
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        let mut data = Data::new(seed);
+        let engine = Engine::new(data.store.clone());
+        for _ in 0..ROUNDS {
+            data.change();
+            for _ in 0..STATEMENTS_PER_ROUND {
+                data.change_a_little();
+                let statement = statements::random(&mut data.random);
+                let [expected, found] =
+                    [plain(), other(plain())].map(|request| rows(&engine, &statement, request));
+                match (&expected, &found) {
+                    (Ok(expected), Ok(found)) if is_close(expected, found) => answered += 1,
+
+                    _ => panic!(
+                        "seed {seed}: {}\nexpected {}\n   found {}",
+                        statement.text,
+                        show(&expected),
+                        show(&found)
+                    ),
+                }
+                let explain =
+                    Request { statement: format!("EXPLAIN ANALYZE {}", statement.text), ..other(plain()) };
+                total += engine.query(&explain).unwrap()[0].field("profile").field(counter).as_i64().unwrap();
+            }
+        }
+    }
+    assert!(answered > 0);
+    total
+}
+
+fn show(rows: &Result<Value, u32>) -> String {
+    rows.as_ref()
+        .map_or_else(|code| format!("error {code}"), |rows| rows.to_string().chars().take(3_000).collect())
+}
+
+#[test]
+fn vectors_give_what_rows_give() {
+    assert!(compare(|request| Request { min_items_for_vectors: 0, ..request }, "rows_on_vectors") > 10_000);
+}

@@ -1,0 +1,173 @@
+//! Random queries of the test's data, each with only one right answer.
+
+use fastrand::Rng;
+
+use crate::data::{DAYS, DEVICES};
+
+pub struct Statement {
+    pub text: String,
+    pub is_ordered: bool,
+}
+
+const OF_BUCKETS: &[&str] = &[
+    "b.serial",
+    "b.start",
+    "b.at.level",
+    "b.at",
+    "b.tags",
+    "b.nothing",
+    "META(b).id",
+    "ARRAY_LENGTH(b.readings)",
+    "b.readings[0].t",
+    "SUBSTR(b.start, 0, 10)",
+    "b.at.level * 2",
+    "UPPER(b.serial)",
+    "META(b).expiration",
+];
+const OF_READINGS: &[&str] = &[
+    "r.t",
+    "r.t",
+    "r.ts",
+    "r.n",
+    "r.status",
+    "r.gps.site",
+    "r.gps",
+    "r",
+    "ROUND(r.t)",
+    "r.t * r.n",
+    "r.t > 20",
+    "r.t + b.at.level",
+    "STR_TO_MILLIS(r.ts)",
+    "DATE_TRUNC_STR(r.ts, 'hour')",
+    "DATE_PART_STR(r.ts, 'minute')",
+    "SUBSTR(r.ts, 11, 2)",
+    "WEEKDAY_STR(r.ts)",
+    "FLOOR(STR_TO_MILLIS(r.ts) / 900000)",
+    "DATE_TRUNC_MILLIS(STR_TO_MILLIS(r.ts), 'day')",
+    "IFMISSINGORNULL(r.t, r.n)",
+    "CASE WHEN r.t BETWEEN 0 AND 10 THEN r.status ELSE b.serial END",
+];
+const JOINS: &[&str] = &[
+    "JOIN devices d ON d.serial = b.serial",
+    "LEFT JOIN devices d ON KEYS 'device::' || b.serial",
+    "JOIN devices d ON META(d).id = 'device::' || b.serial AND d.floor > b.at.level",
+    "LET d = (SELECT RAW e FROM devices e WHERE e.serial = b.serial ORDER BY e.floor)[0]",
+    "LET d = {'site': b.serial, 'floor': b.at.level}",
+];
+
+struct Maker<'a> {
+    random: &'a mut Rng,
+    values: Vec<&'static str>,
+}
+
+pub fn random(random: &mut Rng) -> Statement {
+    let mut maker = Maker { random, values: OF_BUCKETS.to_vec() };
+    let mut from = String::from("FROM readings b");
+    let is_unnested = maker.random.u8(..4) > 0;
+    if is_unnested {
+        from += maker.pick(&[" UNNEST b.readings r", " UNNEST b.readings r", " LEFT UNNEST b.readings r"]);
+        maker.values.extend(OF_READINGS.repeat(2).into_iter().chain(["UNNEST_POS(r)"]));
+    }
+    if maker.random.u8(..4) == 0 {
+        from = format!("{from} {}", maker.pick(JOINS));
+        maker.values.extend(["d.site", "d.floor", "d.site || b.serial"].repeat(5));
+    }
+    let conditions: Vec<_> = (0..maker.random.u8(..3)).map(|_| maker.condition(is_unnested)).collect();
+    if !conditions.is_empty() {
+        from = format!("{from} WHERE {}", conditions.join(" AND "));
+    }
+    let [first, second] = [(); 2].map(|()| maker.value());
+    let (text, is_ordered) = match maker.random.u8(..8) {
+        0 => (format!("SELECT RAW [{first}, {second}] {from}"), false),
+        1 => (format!("SELECT DISTINCT RAW [{first}] {from}"), false),
+        2 | 3 => {
+            let way = maker.pick(&["", "DESC", "NULLS LAST", "DESC NULLS FIRST"]);
+            let (limit, offset) = (maker.random.u8(1..30), maker.random.u8(..3));
+            (
+                format!(
+                    "SELECT RAW [{first}, {second}] {from} ORDER BY {first} {way}, {second} LIMIT {limit} OFFSET {offset}"
+                ),
+                true,
+            )
+        }
+        keys => {
+            let keys = &[first, second][..usize::from(keys - 4).div_ceil(2)];
+            let aggregates = (0..maker.random.u8(1..4)).map(|_| maker.aggregate(is_unnested));
+            let terms: Vec<_> = keys.iter().map(|key| key.to_string()).chain(aggregates).collect();
+            let group = if keys.is_empty() { String::new() } else { format!("GROUP BY {}", keys.join(", ")) };
+            (format!("SELECT RAW [{}] {from} {group}", terms.join(", ")), false)
+        }
+    };
+    Statement { text, is_ordered }
+}
+
+impl Maker<'_> {
+    fn pick(&mut self, choices: &[&'static str]) -> &'static str {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn value(&mut self) -> &'static str {
+        self.values[self.random.usize(..self.values.len())]
+    }
+
+    fn time(&mut self) -> String {
+        let (day, hour) = (self.random.u32(1..=DAYS + 1), self.random.u8(..24));
+        format!("'2026-12-{day:02}T{hour:02}{}'", self.pick(&["", ":00:00Z", ":30:00.000Z"]))
+    }
+
+    fn of_reading(&mut self, r: &str) -> String {
+        let sign = self.pick(&["=", "<", "<=", ">", ">=", "!="]);
+        match self.random.u8(..9) {
+            0 | 1 => format!(
+                "{r}.t {sign} {}",
+                self.pick(&["20", "39.5", "-4.9", "100", "'a'", "null", "[1]", "true"])
+            ),
+            2 | 3 => format!("{r}.ts {sign} {}", self.time()),
+            4 => format!(
+                "STR_TO_MILLIS({r}.ts) {sign} STR_TO_MILLIS('2026-12-0{}T00:00:00Z')",
+                self.random.u32(1..=DAYS + 1)
+            ),
+            5 => format!("{} {sign} {r}.n", self.pick(&["0", "2000", "2500.5"])),
+            6 => format!("{r}.n BETWEEN -1000 AND {}", self.random.i32(-2..4) * 1_000),
+            7 => format!(
+                "{r}.status {}",
+                self.pick(&["= 'fault'", "LIKE '%o%'", "IN ['low', 1]", "IS MISSING"])
+            ),
+            _ => format!("({r}.t < 0 OR {r}.gps.site = 's1')"),
+        }
+    }
+
+    fn condition(&mut self, is_unnested: bool) -> String {
+        let sign = self.pick(&["=", "=", "<", ">="]);
+        match self.random.u8(..if is_unnested { 16 } else { 8 }) {
+            0 => format!("b.serial {sign} 'd{}'", self.random.u32(..=DEVICES)),
+            1 => format!("b.serial IN ['d1', 'd{}']", self.random.u32(..=DEVICES)),
+            2 => format!("b.start {sign} {}", self.time()),
+            3 => format!("ANY e IN b.readings SATISFIES {} END", self.of_reading("e")),
+            4 => format!(
+                "ANY e IN b.readings SATISFIES {} AND {} END",
+                self.of_reading("e"),
+                self.of_reading("e")
+            ),
+            5 => format!("ANY t IN b.tags SATISFIES t = 't{}' END", self.random.i8(-1..2)),
+            6 => format!("({}) {}", self.value(), self.pick(&["IS VALUED", "> 1", "< 's2'"])),
+            7 => "CASE WHEN b.serial = 'nobody' THEN ABORT('no') ELSE b.at.level > -2 END".into(),
+            _ => self.of_reading("r"),
+        }
+    }
+
+    fn aggregate(&mut self, is_unnested: bool) -> String {
+        let name =
+            self.pick(&["COUNT", "COUNTN", "SUM", "SUM", "AVG", "AVG", "MIN", "MAX", "MEDIAN", "ARRAY_AGG"]);
+        let call = match self.random.u8(..8) {
+            0 => "COUNT(*)".into(),
+            1 => format!("{name}(DISTINCT {})", self.value()),
+            _ => format!("{name}({})", self.value()),
+        };
+        if self.random.u8(..6) == 0 {
+            format!("{call} FILTER (WHERE {})", self.condition(is_unnested))
+        } else {
+            call
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What reading by column needs of a view.
+
+use std::ops::Bound;
+use std::sync::{Arc, Weak};
+
+use super::View;
+use super::layers::{Lookup, Recent};
+use super::merge::Merge;
+use crate::catalog::CollectionId;
+use crate::columns::ColumnCache;
+use crate::item::has_expired;
+use crate::memtable::{Chain, Collapsed};
+use crate::partition::Partition;
+use crate::segment::{Segment, SegmentCursor, SegmentWriter};
+use crate::version::{Form, Head};
+use crate::{Cas, Meta, Result};
+
+/// A partition's segments as one. The cursors are in the opposite order, newest first.
+pub(crate) fn merge_of(segments: &[Arc<Segment>]) -> Result<Merge<SegmentCursor>> {
+    let first = |segment| {
+        SegmentCursor::from(segment, Bound::Unbounded)?.ok_or_else(|| segment.damage("it is empty"))
+    };
+    segments.iter().rev().map(first).collect::<Result<_>>().map(Merge::new)
+}
+
+impl View {
+    pub fn columns(&self) -> &ColumnCache {
+        &self.layers.cache.columns
+    }
+
+    pub fn check_no_gap(&self, collection: CollectionId) -> Result<()> {
+        self.layers.check_no_gap_after(collection, || 0)
+    }
+
+    pub fn partitions(&self, collection: CollectionId) -> impl Iterator<Item = (Partition, &[Arc<Segment>])> {
+        let all = self.layers.partitions.range((collection, 0)..=(collection, Partition::MAX));
+        all.map(|((_, partition), segments)| (*partition, &segments[..]))
+    }
+
+    /// Whether the collection has at least this many versions, live or not.
+    pub fn has_at_least(&self, collection: CollectionId, versions: usize) -> bool {
+        let stored = self
+            .partitions(collection)
+            .flat_map(|(_, segments)| segments)
+            .map(|segment| segment.info.entries as usize);
+        let unsealed = self
+            .layers
+            .recent
+            .iter()
+            .flat_map(|recent| recent.table.read().runs(collection, Bound::Unbounded, self.seq));
+        let mut total = 0;
+        versions == 0
+            || stored.chain(unsealed.map(|run| run.take(versions).count())).any(|count| {
+                total += count;
+                total >= versions
+            })
+    }
+
+    pub fn oldest_memtable(&self) -> Weak<Recent> {
+        self.layers.recent.last().map(Arc::downgrade).unwrap_or_default()
+    }
+
+    /// The last change in its memtables, which may be later than the view.
+    pub fn last_unsealed_seq(&self) -> u64 {
+        self.layers.recent.first().map_or(0, |newest| newest.table.read().next_seq() - 1)
+    }
+
+    /// Calls `each` for the unsealed keys that changed after `since`, up to `seq`.
+    pub fn changed_keys(&self, collection: CollectionId, since: u64, seq: u64, mut each: impl FnMut(&[u8])) {
+        for table in self.layers.recent.iter().filter(|_| since < seq).map(|recent| recent.table.read()) {
+            table
+                .changed(collection, Bound::Unbounded, since, seq)
+                .for_each(|entry| each(table.key(entry).1));
+        }
+    }
+
+    /// The sequence number of the collection's last bulk expiry that is in force, or 0.
+    pub fn last_rule(&self, collection: CollectionId) -> u64 {
+        let rules =
+            self.layers.rules.iter().filter(|rule| rule.collection == collection && rule.seq <= self.seq);
+        rules.last().map_or(0, |rule| rule.seq)
+    }
+
+    pub fn apply_rules(&self, collection: CollectionId, key: &[u8], meta: &mut Meta) {
+        self.layers.rules.apply(collection, key, self.seq, meta);
+    }
+
+    /// As [`Self::witness`], for many versions.
+    pub fn witness_expiries(&self, expiries: impl Iterator<Item = u32>) {
+        if let Some(latest) = expiries.filter(|&expiry| has_expired(expiry, self.time.trusted)).max() {
+            self.layers.engine.upgrade().inspect(|engine| engine.save_time(latest));
+        }
+    }
+
+    /// Adds an item's newest version, whole, to a segment. `meta` is that version's.
+    pub fn copy_into(
+        &self,
+        writer: &mut SegmentWriter,
+        collection: CollectionId,
+        key: &[u8],
+        meta: Meta,
+    ) -> Result<()> {
+        let lookup = Lookup { collection, key, seq: self.seq, active: None };
+        let is_copied = self.layers.search_recent(lookup, |table, entry| {
+            let mut chain = Chain::default();
+            match table.collapse(entry, self.seq, &mut chain) {
+                None => Ok(None),
+                // Its rows are at hand, so it need not be printed and split again.
+                Some((head @ Head { form: Form::Array, .. }, Collapsed::Rows)) => {
+                    writer.begin(key, &Head { meta: meta.clone(), ..head })?;
+                    table
+                        .visit(&mut chain, writer)
+                        .ok_or_else(|| self.layers.broken(key))
+                        .map(|()| Some(true))
+                }
+                Some(_) => Ok(Some(false)),
+            }
+        })?;
+        if is_copied == Some(true) {
+            return Ok(());
+        }
+        let item = self.item(collection, key)?.ok_or_else(|| self.layers.broken(key))?;
+        writer.add_text(key, Head { meta: item.meta, form: Form::Whole, base: Cas(0) }, &item.value)
+    }
+}
