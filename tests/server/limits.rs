@@ -81,3 +81,18 @@ fn a_flood_of_strangers_ends_only_the_oldest_of_them() {
     regular.ok(set("k", "1"));
     fixture.client().ok(get("k"));
 }
+
+#[test]
+fn a_long_run_of_costly_edits_lets_other_writers_in() {
+    let fixture = Fixture::new();
+    let (mut busy, mut other) = (fixture.client(), fixture.client());
+    busy.ok(set("big", format!("[{}0]", "[],".repeat(MIB / 8))));
+    // The get's reply is sent at once, and so shows that the run is starting.
+    let edits = mutate("big", &[(0xc9, 0, "[999999]", "")]).encode().repeat(60);
+    busy.send(&[get("big").encode(), edits, set("last", "1").encode()].concat());
+    busy.receive();
+    std::thread::sleep(std::time::Duration::from_millis(5));
+    let between = other.ok(set("k", "1")).cas;
+    assert!((0..60).all(|_| busy.receive().status == 0xcc));
+    assert!(between < busy.receive().cas);
+}

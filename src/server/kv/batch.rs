@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::frame::{Fields, Frame, Frames, Request};
 use super::items::{Handle, Target};
@@ -11,6 +12,9 @@ use super::status::{Refusal, Result, Status, require};
 use super::{Session, scan};
 use crate::server::topology;
 use crate::{Catalog, Commit, FORESEEN_KEYS, Store};
+
+/// A run of writes keeps every other client from the store, so it gives way after this long.
+const MAX_RUN_TIME: Duration = Duration::from_millis(1);
 
 pub struct Batch<'a, 's> {
     session: &'a mut Session<'s>,
@@ -89,7 +93,7 @@ impl<'a, 's> Batch<'a, 's> {
         let tokens = self.session.features.mutation_tokens.then_some(bucket.uuid);
         let target = Target { catalog: &self.catalog, info, login, tokens };
         let mut answer_all = |mut handle: Handle<'_, '_, '_>| {
-            let mut request = Request { key: key.0, ..first };
+            let (mut request, started) = (Request { key: key.0, ..first }, Instant::now());
             for count in 0.. {
                 if count % FORESEEN_KEYS == 1 {
                     let ahead = self.frames.clone().map_while(|frame| next_in_run(frame, kind, id_prefix));
@@ -99,6 +103,11 @@ impl<'a, 's> Batch<'a, 's> {
                 }
                 self.must_persist |= request.must_persist;
                 target.answer(request, &mut handle, self.replies);
+                // A get or a set is too quick to read the clock after each, but an edit may parse 20 MiB.
+                let is_quick = matches!(request.header.opcode(), opcode::GET | opcode::SET);
+                if (!is_quick || count % FORESEEN_KEYS == 2) && started.elapsed() > MAX_RUN_TIME {
+                    return;
+                }
                 let mut after = self.frames.clone();
                 match after.next().and_then(|frame| next_in_run(frame, kind, id_prefix)) {
                     Some(next) if !self.replies.is_full() && !handle.is_tired() => {
