@@ -79,7 +79,7 @@ impl Context {
 
 /// The files that a command names. With `--server` they stay with the user, and only their bytes travel.
 #[derive(Default)]
-#[cfg_attr(not(all(unix, feature = "server")), expect(dead_code))]
+#[cfg_attr(not(unix), expect(dead_code))]
 pub struct Files {
     /// What the command then reads as its standard input.
     pub input: Option<PathBuf>,
