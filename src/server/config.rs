@@ -88,7 +88,9 @@ impl FromStr for Endpoint {
     fn from_str(name: &str) -> Result<Self, String> {
         let usual = name.replace("query", "n1ql").replace("analytics", "cbas");
         Self::all().find(|endpoint| endpoint.name() == usual).ok_or_else(|| {
-            format!("{name:?} is not a service; write kv, mgmt, query, analytics or fts, with SSL added for TLS")
+            format!(
+                "{name:?} is not a service; write kv, mgmt, query, analytics or fts, with SSL added for TLS"
+            )
         })
     }
 }
