@@ -46,13 +46,14 @@ pub(crate) fn attach_all(store: &Store) {
 fn attach(devices: &Collection, scope: &str) {
     let names = [READINGS, DEVICES].map(|name| format!("{scope}.{name}"));
     // A checkpoint is saved only when a device changes, so between those the place is kept here.
-    let mut place: Option<(CollectionId, Cursor)> = None;
+    let mut place: Option<((CollectionId, u64), Cursor)> = None;
     devices.derive_with(move |store| {
         let [Ok(readings), Ok(devices)] = names.each_ref().map(|name| store.collection(name)) else {
             return Ok(true);
         };
         let follower = readings.follower(DEVICES)?;
-        let kept = place.take().filter(|(id, _)| *id == readings.id()).map(|(_, cursor)| Ok(Some(cursor)));
+        let source = (readings.id(), store.restores());
+        let kept = place.take().filter(|(of, _)| *of == source).map(|(_, cursor)| Ok(Some(cursor)));
         if let Some(cursor) = kept.unwrap_or_else(|| follower.checkpoint())? {
             let present = Timestamp::from_nanosecond(store.now().into())
                 .and_then(|now| now.checked_add(CLOCK_TOLERANCE));
@@ -64,7 +65,7 @@ fn attach(devices: &Collection, scope: &str) {
             };
             let reached = catch_up.run(&follower, cursor.clone())?;
             let is_complete = reached.is_some();
-            place = Some((readings.id(), reached.unwrap_or(cursor)));
+            place = Some((source, reached.unwrap_or(cursor)));
             return Ok(is_complete);
         }
         Ok(true)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -196,6 +197,12 @@ impl Catalog {
             CollectionId::CHECKPOINTS => Some(Partitioning::None),
             _ => self.collection(id).ok().map(|info| info.settings.partitioning),
         }
+    }
+
+    /// This earlier catalog as the successor of `current`, so that no id or revision is used twice.
+    pub(crate) fn in_place_of(&self, current: &Arc<Self>) -> Arc<Self> {
+        let same = Self { last_id: current.last_id, revision: current.revision, ..self.clone() };
+        if same == **current { current.clone() } else { Arc::new(Self { revision: same.revision + 1, ..same }) }
     }
 
     /// The id of the newest collection, even if it has been dropped.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::catalog::CollectionId;
+use crate::catalog::{Catalog, CollectionId};
 use crate::clock::unix_seconds;
 use crate::{Collection, Damage, Error, Loss, Result, Store};
 
@@ -16,8 +16,39 @@ struct Derivation {
     seen: Option<(u64, u32)>,
 }
 
+type List = Vec<(CollectionId, Arc<Mutex<Derivation>>)>;
+
 #[derive(Default)]
-pub(crate) struct Derivations(RwLock<Vec<(CollectionId, Arc<Mutex<Derivation>>)>>);
+pub(crate) struct Derivations(RwLock<List>);
+
+/// The derivations at one moment.
+pub(crate) struct Attached(List);
+
+impl Derivations {
+    pub fn attached(&self) -> Attached {
+        Attached(self.0.read().clone())
+    }
+
+    /// Keeps those of the collections in `catalog`, and brings back the ones that they lack.
+    pub fn restore(&self, Attached(saved): &Attached, catalog: &Catalog) {
+        let mut all = self.0.write();
+        all.retain(|(id, _)| catalog.collection(*id).is_ok());
+        let lacking = Vec::from_iter(saved.iter().filter(|(id, _)| all.iter().all(|(other, _)| other != id)));
+        all.extend(lacking.into_iter().cloned());
+    }
+
+    /// Runs `f` while none is catching up.
+    pub fn while_idle<T>(&self, f: impl FnOnce() -> T) -> T {
+        loop {
+            let Attached(all) = self.attached();
+            // One may be waiting for another, so this waits for none while it holds any.
+            let idle = Vec::from_iter(all.iter().map_while(|(_, derivation)| derivation.try_lock()));
+            let Some((_, busy)) = all.get(idle.len()) else { return f() };
+            drop(idle);
+            drop(busy.lock());
+        }
+    }
+}
 
 impl Collection {
     /// Has `catch_up` called before any read or write of this collection, if anything may have changed

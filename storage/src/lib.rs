@@ -9,6 +9,7 @@
 //! ```
 
 mod catalog;
+mod checkpoint;
 mod clock;
 mod codec;
 mod collection;
@@ -46,6 +47,7 @@ mod stats;
 mod store;
 pub mod subdoc;
 mod timekeeper;
+mod traffic;
 mod traits_codec;
 mod transaction;
 mod upkeep;
@@ -57,6 +59,7 @@ pub use catalog::{
     BucketInfo, BucketSettings, Catalog, CollectionId, CollectionInfo, CollectionSettings, DEFAULT_NAME,
     Keyspace, MaxTtl,
 };
+pub use checkpoint::Checkpoint;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use codec::FORMAT_VERSION;
 pub use collection::Collection;
@@ -81,5 +84,6 @@ pub use snapshot::{Items, Keys, Snapshot};
 pub use stats::{CollectionStats, Stats};
 pub use store::Store;
 pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
+pub use traffic::{Observer, Outcome, Traffic};
 pub use transaction::{Appending, ArrayDocument, ArrayTail, Element, Moment, Transaction};
 pub use xattrs::Xattrs;

@@ -56,6 +56,8 @@ pub(crate) struct PastLeap {
 
 pub(crate) struct Timekeeper {
     pub clock: Arc<dyn Clock>,
+    /// How far a test has put the time ahead of that clock.
+    ahead: AtomicU64,
     /// The wall clock needs no second look while it is in this second.
     plain_second: AtomicU64,
     state: Mutex<State>,
@@ -82,13 +84,13 @@ impl Timekeeper {
             wall_second: NO_SECOND,
             ticked: NO_SECOND,
         };
-        Self { clock, plain_second: AtomicU64::new(NO_SECOND), state: Mutex::new(state) }
+        Self { clock, ahead: AtomicU64::new(0), plain_second: AtomicU64::new(NO_SECOND), state: Mutex::new(state) }
     }
 
     /// The time, unless a new second has begun or the clock is wrong, which take a [`Self::tick`].
     #[inline]
     pub fn plain_time(&self) -> Option<Time> {
-        let now = self.clock.now();
+        let now = self.wall();
         (now / NANOS_PER_SECOND == self.plain_second.load(Ordering::Relaxed))
             .then_some(Time { now, trusted: now })
     }
@@ -118,9 +120,28 @@ impl Timekeeper {
         self.plain_second.store(NO_SECOND, Ordering::Relaxed);
     }
 
+    #[inline]
+    pub fn ahead(&self) -> u64 {
+        self.ahead.load(Ordering::Relaxed)
+    }
+
+    /// Moves the wall clock and trusted time alike, so that it is no leap. Only here can trusted time go back.
+    pub fn set_ahead(&self, ahead: u64, seq: u64) {
+        let state = &mut *self.state.lock();
+        self.update(state, seq);
+        let before = self.ahead.swap(ahead, Ordering::Relaxed);
+        state.known.trusted = state.known.trusted.saturating_add(ahead).saturating_sub(before);
+        self.plain_second.store(NO_SECOND, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn wall(&self) -> u64 {
+        self.clock.now().saturating_add(self.ahead())
+    }
+
     fn update(&self, state: &mut State, seq: u64) -> Time {
         // In this order, a delay between the two readings cannot put trusted time ahead.
-        let (wall, running) = (self.clock.now(), self.clock.running());
+        let (wall, running) = (self.wall(), self.clock.running());
         let ran = running.saturating_sub(std::mem::replace(&mut state.running, running));
         state.wall_second = wall / NANOS_PER_SECOND;
         let known = &mut state.known;

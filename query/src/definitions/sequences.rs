@@ -112,6 +112,8 @@ impl Sequence {
 /// Reserved numbers, from `next` up to that of `reserved`.
 struct Block {
     store: Store,
+    /// A restore of the store voids the block.
+    restores: u64,
     reserved: Sequence,
     next: i128,
     /// The last number that was handed out.
@@ -197,7 +199,8 @@ pub(crate) fn sequence_value(context: &Context, name: &Name, next: bool) -> Resu
     let catalog = store.catalog();
     let stored =
         Sequence::read(own, catalog.definition(KIND, &key.0, own).ok_or_else(|| not_found(&full()))?)?;
-    let block = blocks.get_mut(&key).filter(|block| block.reserved.version == stored.version);
+    let restores = store.restores();
+    let block = blocks.get_mut(&key).filter(|block| (block.reserved.version, block.restores) == (stored.version, restores));
     if !next {
         let message = "Sequence previous value cannot be accessed before next value generation";
         return block
@@ -208,7 +211,7 @@ pub(crate) fn sequence_value(context: &Context, name: &Name, next: bool) -> Resu
     if let Some(block) = block.filter(|block| block.next != block.reserved.next) {
         return Ok(block.take());
     }
-    let mut block = Block { store: store.clone(), reserved: stored, next: 0, previous: None };
+    let mut block = Block { store: store.clone(), restores, reserved: stored, next: 0, previous: None };
     store.define(KIND, key.0.clone(), own, |json| {
         block.reserved = Sequence::read(own, json.ok_or_else(|| not_found(&full()))?)?;
         let exhausted = || Error::new(EXHAUSTED, format!("Sequence '{}' has reached its limit", full()));

@@ -10,6 +10,7 @@ use super::{Engine, Writer};
 use crate::log::Log;
 use crate::row::Rows;
 use crate::subdoc::Outlines;
+use crate::traffic::Tap;
 use crate::{Commit, Durability, Error, Result};
 
 /// Each sync pads the log to a page, so it can grow much faster than its memtable. This bounds the
@@ -22,6 +23,7 @@ pub(super) struct Writing {
     pub last_cas: u64,
     pub splitter: Option<Box<Rows>>,
     pub outlines: Outlines,
+    pub tap: Option<Tap>,
     /// Whether the active memtable is due to be sealed.
     pub full: bool,
     /// Whether this write is a good place to seal, so that half full is enough.
@@ -89,7 +91,7 @@ impl Engine {
         let active = &layers.recent[0];
         let log = if logged { Some(self.active_log(&mut state, active)?) } else { None };
 
-        let mut writer = Writer::new(&layers, &mut state, self.time());
+        let mut writer = Writer::new(&layers, &mut state, self.time(), commit != Commit::Derived);
         let result = f(&mut writer)?;
         let start = writer.commit();
         let table = active.table.read();

@@ -80,7 +80,7 @@ impl Engine {
     }
 
     /// Merges, in each partition, as many of the newest segments as `choose` says. Returns false if it
-    /// stopped early because the store is closing.
+    /// stopped early because the store is closing or has been restored.
     pub(super) fn run_jobs(
         &self,
         patience: Patience,
@@ -105,10 +105,16 @@ impl Engine {
                 }
             }
             output.finish()?;
-            self.publish(Some(&mut output), None, |manifest| {
-                replace_inputs(&mut manifest.segments, merged);
-                Ok(())
+            let is_current = self.publish(Some(&mut output), None, |manifest| {
+                let is_current = self.restores() == view.layers.restores;
+                if is_current {
+                    replace_inputs(&mut manifest.segments, merged);
+                }
+                Ok(is_current)
             })?;
+            if !is_current {
+                return Ok(false);
+            }
         }
         Ok(true)
     }

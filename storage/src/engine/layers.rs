@@ -40,6 +40,8 @@ pub(super) struct Layers {
     pub catalog: Arc<Catalog>,
     pub rules: Arc<Rules>,
     pub incidents: Arc<[Incident]>,
+    /// How often the store had been restored when these came into force.
+    pub restores: u64,
     pub engine: Weak<Engine>,
     pub cache: Arc<PageCache>,
     pub dir: Arc<std::path::PathBuf>,

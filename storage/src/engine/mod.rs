@@ -16,6 +16,7 @@ mod garbage;
 mod intact;
 mod layers;
 mod locate;
+mod measure;
 mod merge;
 mod open;
 mod publish;
@@ -23,6 +24,7 @@ mod rebuild;
 mod reclaim;
 mod replay;
 mod resume;
+mod rewind;
 mod rule_log;
 mod scan;
 mod seal;
@@ -38,6 +40,7 @@ use parking_lot::{Mutex, RwLock};
 pub use backup::Backup;
 pub(crate) use columns::merge_of;
 pub(crate) use layers::Recent;
+pub(crate) use rewind::Saved;
 pub(crate) use scan::Versions;
 pub(crate) use view::View;
 pub(crate) use writer::Writer;
@@ -47,6 +50,7 @@ use self::commit::{GroupSync, Writing};
 use self::layers::Layers;
 use self::reclaim::Reclaimer;
 use self::resume::Health;
+use self::rewind::HeldFiles;
 use crate::Durability;
 use crate::folder::Folder;
 use crate::manifest::Manifest;
@@ -73,6 +77,7 @@ pub(crate) struct Engine {
     /// Holds the last memtable sealed, for its buffers.
     sealing: Mutex<Option<Arc<Recent>>>,
     manifest: Mutex<Manifest>,
+    held_files: HeldFiles,
     group_sync: GroupSync,
     background: Background,
     reclaimer: Reclaimer,

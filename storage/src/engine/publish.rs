@@ -87,7 +87,7 @@ impl Engine {
         }
         *current = next;
         drop((current, replaced));
-        old_files.difference(&files).for_each(|name| self.folder.discard(&self.folder.path(name)));
+        self.discard_unheld(old_files.difference(&files));
         Ok(result)
     }
 }

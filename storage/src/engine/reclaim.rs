@@ -47,6 +47,12 @@ struct Schedule {
 }
 
 impl Reclaimer {
+    /// For when the store's contents and its clock have been replaced.
+    pub fn forget_schedule(&self) {
+        let mut schedule = self.schedule.lock();
+        (schedule.seen_seq, schedule.rests_until) = (None, 0);
+    }
+
     /// Ends the thread's wait, once the store is marked as closing.
     pub fn interrupt(&self) {
         let _schedule = self.schedule.lock();

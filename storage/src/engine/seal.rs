@@ -66,6 +66,7 @@ impl Engine {
             let (next_seq, last_cas) = (table.next_seq(), table.last_cas());
             let log = oldest.log.get().map(|log| log.number);
             self.publish(Some(&mut output), Some(oldest), |manifest| {
+                self.check_not_restored_since(&layers)?;
                 manifest.segments.extend(segments);
                 let rules =
                     layers.rules.iter().filter(|rule| (table.first_seq()..next_seq).contains(&rule.seq));

@@ -5,6 +5,7 @@ use parking_lot::RwLockWriteGuard;
 use super::commit::Writing;
 use super::intact::{Stored, newest_intact};
 use super::layers::{Layers, Lookup};
+use super::measure::Edit;
 use crate::catalog::{Catalog, CollectionId};
 use crate::delta::Delta;
 use crate::item::{CAS_COUNTER_BITS, Content, Splice, Traits};
@@ -12,6 +13,7 @@ use crate::memtable::{Change, Memtable, Payload, Savepoint, Tip};
 use crate::row::Row;
 use crate::subdoc::Outlines;
 use crate::timekeeper::Time;
+use crate::traffic::{Tap, changed_bytes};
 use crate::{Cas, Error, Item, Meta, Removal, Result, Xattrs};
 
 /// The most that one atomic write may add to the log.
@@ -19,6 +21,8 @@ const MAX_BATCH_BYTES: usize = 1 << 30;
 /// Patches are folded into a whole value once they weigh this share of it, or `MIN_PATCH_WEIGHT`.
 const PATCH_SHARE: usize = 4;
 const MIN_PATCH_WEIGHT: usize = 2048;
+/// A patch that overwrites this much is measured by what differs, as a whole value is.
+const LARGE_OVERWRITE: usize = 1024;
 
 /// Dropping it takes its changes back, unless it has been committed.
 pub(crate) struct Writer<'a> {
@@ -28,6 +32,7 @@ pub(crate) struct Writer<'a> {
     time: Time,
     start: Option<Savepoint>,
     ops_limit: usize,
+    is_observed: bool,
 }
 
 /// One item, and the metadata of its next version.
@@ -42,10 +47,27 @@ struct Target<'a> {
 
 impl<'a> Writer<'a> {
     #[inline]
-    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, time: Time) -> Self {
+    pub(super) fn new(layers: &'a Layers, state: &'a mut Writing, time: Time, is_observed: bool) -> Self {
+        let tap = state.tap.as_mut().filter(|_| is_observed);
+        let is_observed = tap.map(|tap| tap.begin(time.now)).is_some();
         let table = layers.recent[0].table.write();
         let (start, ops_limit) = (Some(table.savepoint()), table.ops().len() + MAX_BATCH_BYTES);
-        Self { layers, table, state, time, start, ops_limit }
+        Self { layers, table, state, time, start, ops_limit, is_observed }
+    }
+
+    #[inline]
+    pub(super) fn tap(&mut self) -> Option<&mut Tap> {
+        self.state.tap.as_mut().filter(|_| self.is_observed)
+    }
+
+    /// Measures a write that is about to be made, if the observer is to hear of it.
+    #[inline]
+    fn observe<'e>(&mut self, target: Target<'_>, size: usize, edit: impl FnOnce(&Self) -> Edit<'e>) {
+        if let Some(weight) = self.tap().and_then(|tap| tap.pick(size)) {
+            let Target { collection, key, previous, traits, .. } = target;
+            let outcome = self.measure((collection, key), previous, (traits, size), edit(self), weight);
+            self.note(collection, key, outcome);
+        }
     }
 
     /// Keeps the changes, and returns the point from before them.
@@ -143,7 +165,9 @@ impl<'a> Writer<'a> {
         traits: &Traits,
         value: &[u8],
     ) -> Result<(Cas, u64)> {
-        self.write(Target { collection, key, previous, expiry, traits }, value.len(), Payload::Put(value))
+        let target = Target { collection, key, previous, expiry, traits };
+        self.observe(target, value.len(), |_| Edit::Whole(value));
+        self.write(target, value.len(), Payload::Put(value))
     }
 
     /// Stores the value of `size` bytes that is `envelope` with `first` at the traits' `array_end`.
@@ -172,7 +196,8 @@ impl<'a> Writer<'a> {
         traits: &Traits,
         splices: &[Splice],
     ) -> Result<(Cas, u64)> {
-        let broken = || self.layers.broken(key);
+        let layers = self.layers;
+        let broken = || layers.broken(key);
         let mut size = previous.size as usize;
         let mut deltas = Vec::new();
         for Splice { range, text } in splices {
@@ -182,6 +207,14 @@ impl<'a> Writer<'a> {
         }
         let delta = Delta::chain(&mut deltas);
         let target = Target { collection, key, previous: Some(previous), expiry, traits };
+        self.observe(target, size, |writer| {
+            let is_large = splices.iter().any(|splice| splice.range.len().min(splice.text.len()) >= LARGE_OVERWRITE);
+            let compared = delta.as_ref().filter(|_| is_large).and_then(|delta| {
+                let old = writer.item(collection, key).ok()??.value;
+                Some(changed_bytes(&old, &delta.apply(&old)?, traits.content == Content::Json))
+            });
+            Edit::Part(compared.unwrap_or_else(|| splices.iter().map(|splice| splice.text.len()).sum()))
+        });
         let weight = self.table.find(collection, key).map_or(0, |entry| self.table.patch_weight(entry));
         if weight < (size / PATCH_SHARE).max(MIN_PATCH_WEIGHT) {
             return self.write(target, size, delta.as_ref().map_or(Payload::Touch, Payload::Patch));
@@ -206,11 +239,9 @@ impl<'a> Writer<'a> {
         let result = if elements.iter().all(|element| splitter.push(element).is_some()) {
             let rows: Vec<_> = (0..splitter.len()).map(|index| splitter.row(index)).collect();
             let size = previous.size as usize + splitter.text_len() + rows.len();
-            self.write(
-                Target { collection, key, previous: Some(previous), expiry, traits },
-                size,
-                Payload::Append(&rows),
-            )
+            let target = Target { collection, key, previous: Some(previous), expiry, traits };
+            self.observe(target, size, |_| Edit::Part(size - previous.size as usize));
+            self.write(target, size, Payload::Append(&rows))
         } else {
             Err(Error::InvalidArgument("an array element must be JSON"))
         };
@@ -300,6 +331,9 @@ impl Drop for Writer<'_> {
     fn drop(&mut self) {
         if let Some(start) = self.start {
             self.table.roll_back(start);
+        }
+        if let Some(tap) = self.state.tap.as_mut().filter(|tap| tap.has_news()) {
+            tap.deliver(&self.layers.catalog, self.time.now, self.layers.restores, self.start.is_none());
         }
     }
 }

@@ -21,6 +21,7 @@ impl Cas {
     pub const LOCKED: Self = Self(u64::MAX);
 }
 
+#[derive(Clone)]
 struct Lock {
     /// The CAS of the version that is locked.
     version: Cas,
@@ -36,7 +37,7 @@ impl Lock {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Table {
     collections: HashMap<CollectionId, HashMap<Box<[u8]>, Lock>>,
     swept_at: u64,
@@ -50,7 +51,20 @@ pub(crate) struct Locks {
     table: Mutex<Table>,
 }
 
+/// The locks at one moment.
+pub(crate) struct SavedLocks(Table);
+
 impl Locks {
+    pub fn save(&self) -> SavedLocks {
+        SavedLocks(self.table.lock().clone())
+    }
+
+    pub fn restore(&self, SavedLocks(saved): &SavedLocks) {
+        let mut table = self.table.lock();
+        *table = saved.clone();
+        self.in_use.store(!table.collections.is_empty(), Ordering::Release);
+    }
+
     #[inline]
     pub fn are_in_use(&self) -> bool {
         self.in_use.load(Ordering::Acquire)

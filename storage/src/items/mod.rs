@@ -19,7 +19,7 @@ pub use batch::Batch;
 pub use bulk::ExpireOptions;
 pub use expiry::Expiry;
 pub(crate) use expiry::as_of;
-pub(crate) use locks::Locks;
+pub(crate) use locks::{Locks, SavedLocks};
 pub use mutate_in::MutateResult;
 pub use options::{CounterOptions, LookupOptions, MutateOptions, StoreSemantics, WriteOptions};
 pub use read::Reads;

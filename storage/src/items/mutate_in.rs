@@ -7,7 +7,6 @@ use super::slot::Slot;
 use super::{MutateOptions, StoreSemantics};
 use crate::engine::Writer;
 use crate::item::Content;
-use crate::limits::check_size;
 use crate::subdoc::{BodyChange, Document, MutateSpec, Mutations};
 use crate::{Cas, Error, Meta, Removal, Result};
 
@@ -70,7 +69,7 @@ impl Slot<'_> {
             }
             new.traits.content = Content::Tombstone(removal);
         }
-        check_size(new.size, &new.traits.xattrs)?;
+        self.check_size(writer, new.size, &new.traits.xattrs)?;
         let deleted = matches!(new.traits.content, Content::Tombstone(_));
         let expiry = if deleted {
             0

@@ -3,8 +3,8 @@
 use super::{Locks, StoreSemantics};
 use crate::catalog::{Catalog, CollectionId};
 use crate::engine::Writer;
-use crate::limits::{MAX_DEFAULT_COLLECTION_KEY_BYTES, MAX_KEY_BYTES};
-use crate::{Cas, Error, Expiry, Item, Meta, Result};
+use crate::limits::{MAX_DEFAULT_COLLECTION_KEY_BYTES, MAX_KEY_BYTES, check_size};
+use crate::{Cas, Error, Expiry, Item, Meta, Result, Xattrs};
 
 pub(crate) fn check_key(catalog: &Catalog, id: CollectionId, key: &[u8]) -> Result<()> {
     let is_default = catalog.collection(id)?.is_default();
@@ -31,16 +31,16 @@ impl Slot<'_> {
     }
 
     /// The live version, if a write with `cas` may replace it.
-    pub(super) fn writable(self, writer: &Writer, cas: Option<Cas>) -> Result<Meta> {
+    pub(super) fn writable(self, writer: &mut Writer, cas: Option<Cas>) -> Result<Meta> {
         let meta = self.newest(writer)?.filter(|meta| meta.is_live(writer.now())).ok_or(Error::NotFound)?;
-        self.locks.admit(self.id, self.key, &meta, cas, writer.now())?;
+        self.admit_over(writer, &meta, cas)?;
         Ok(meta)
     }
 
     /// Lets a write go ahead that may create the item, given the version that it counts as existing.
     pub(super) fn admit(
         self,
-        writer: &Writer,
+        writer: &mut Writer,
         existing: Option<&Meta>,
         semantics: StoreSemantics,
         cas: Option<Cas>,
@@ -50,10 +50,21 @@ impl Slot<'_> {
                 Err(Error::InvalidArgument("an insert cannot have a CAS"))
             }
             (Some(_), StoreSemantics::Insert) => Err(Error::Exists),
-            (Some(meta), _) => self.locks.admit(self.id, self.key, meta, cas, writer.now()),
+            (Some(meta), _) => self.admit_over(writer, meta, cas),
             (None, _) if semantics == StoreSemantics::Replace || cas.is_some() => Err(Error::NotFound),
             (None, _) => Ok(()),
         }
+    }
+
+    #[inline]
+    fn admit_over(self, writer: &mut Writer, meta: &Meta, cas: Option<Cas>) -> Result<()> {
+        writer.checked(self.id, self.key, self.locks.admit(self.id, self.key, meta, cas, writer.now()))
+    }
+
+    /// Checks what the item would be after a write.
+    #[inline]
+    pub(super) fn check_size(self, writer: &mut Writer, value_bytes: usize, xattrs: &Xattrs) -> Result<()> {
+        writer.checked(self.id, self.key, check_size(value_bytes, xattrs))
     }
 
     /// The newest version with its value, once its metadata has been seen.

@@ -7,7 +7,6 @@ use super::slot::Slot;
 use super::{CounterOptions, StoreSemantics, WriteOptions};
 use crate::engine::Writer;
 use crate::item::{Content, Splice, Traits};
-use crate::limits::check_size;
 use crate::{Cas, Error, Expiry, Item, Meta, Removal, Result};
 
 /// The version that a write made.
@@ -83,7 +82,7 @@ impl Slot<'_> {
         let live = newest.as_ref().filter(|meta| is_known && meta.is_live(writer.now()));
         self.admit(writer, live, semantics, options.cas)?;
         let xattrs = live.map(|meta| meta.xattrs().clone()).unwrap_or_default();
-        check_size(value.len(), &xattrs)?;
+        self.check_size(writer, value.len(), &xattrs)?;
         let expiry = self.expiry(writer, options.expiry, live.filter(|_| options.preserve_expiry))?;
         let traits = Traits { content: content(value), flags: options.flags, xattrs, array_end: None };
         writer.put(self.id, self.key, newest.as_ref(), expiry, &traits, value).map(Mutation::new)
@@ -122,7 +121,7 @@ impl Slot<'_> {
             other => other,
         }?;
         let size = meta.size as usize;
-        check_size(size + bytes.len(), meta.xattrs())?;
+        self.check_size(writer, size + bytes.len(), meta.xattrs())?;
         let range = match end {
             End::Front => 0..0,
             End::Back => size..size,
@@ -144,7 +143,7 @@ impl Slot<'_> {
         };
         let text = value.to_string();
         let (flags, xattrs) = live.map(|meta| (meta.flags(), meta.xattrs().clone())).unwrap_or_default();
-        check_size(text.len(), &xattrs)?;
+        self.check_size(writer, text.len(), &xattrs)?;
         let expiry = self.expiry(writer, options.expiry, live)?;
         let traits = Traits { content: Content::Json, flags, xattrs, array_end: None };
         let (cas, seq) = writer.put(self.id, self.key, newest.as_ref(), expiry, &traits, text.as_bytes())?;

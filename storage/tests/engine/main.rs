@@ -1,6 +1,7 @@
 //! The engine as a whole: its layers, its files and its change feed.
 
 mod bulk_expiry;
+mod checkpoints;
 mod clock;
 mod feed;
 mod format_fixture;
