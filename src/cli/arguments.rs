@@ -175,6 +175,9 @@ pub enum Command {
     Bench(Box<Bench>),
     /// Print a synthetic fleet's readings as JSON Lines, CSV or one document for each unit
     Generate(Generate),
+    /// Show what a served application's writes cost, by key pattern
+    #[cfg(feature = "server")]
+    Profile(super::profile::Profile),
     /// Move the readings in each device's document into hourly buckets
     Migrate(Migrate),
 }

@@ -28,6 +28,8 @@ mod keys;
 mod lookup;
 mod migrate;
 mod mutate;
+#[cfg(feature = "server")]
+mod profile;
 mod progress;
 mod query;
 mod read;
@@ -117,6 +119,8 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(&global, context),
         Command::Bench(command) => command.run(&global, context),
+        #[cfg(feature = "server")]
+        Command::Profile(command) => command.run(&global, context),
         Command::Generate(command) => command.run(&global, context),
         Command::Migrate(command) => command.run(&global, context),
         Command::Stats => upkeep::stats(&global, context),

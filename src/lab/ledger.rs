@@ -74,11 +74,17 @@ pub struct Growth {
 impl Ledger {
     /// Adds a mutation that succeeded.
     #[inline]
-    pub fn record(&mut self, Entry { key, at, changed_bytes, item_bytes }: Entry<'_>) {
-        let now = (at, item_bytes as u64);
-        self.totals.mutations += 1;
-        self.totals.changed_bytes += changed_bytes as u64;
-        self.totals.item_bytes += now.1;
+    pub fn record(&mut self, entry: Entry<'_>) {
+        self.record_times(entry, 1);
+    }
+
+    /// Adds a mutation that was picked from a sample, and stands for `times` like it.
+    #[inline]
+    pub fn record_times(&mut self, Entry { key, at, changed_bytes, item_bytes }: Entry<'_>, times: u32) {
+        let (now, times) = ((at, item_bytes as u64), u64::from(times));
+        self.totals.mutations += times;
+        self.totals.changed_bytes += changed_bytes as u64 * times;
+        self.totals.item_bytes += now.1 * times;
         self.largest_item_bytes = self.largest_item_bytes.max(now.1);
         self.watched.entry(xxh3_64(key)).or_insert(Growth { first: now, latest: now }).latest = now;
         if self.watched.len() > WATCHED_ITEMS {
@@ -89,6 +95,25 @@ impl Ledger {
     /// Stops following an item that has been removed. The totals keep its mutations.
     pub fn forget(&mut self, key: &[u8]) {
         self.watched.remove(&xxh3_64(key));
+    }
+
+    /// Stops following every item.
+    pub fn forget_all(&mut self) {
+        self.watched.clear();
+    }
+
+    /// Takes in the ledger of other keys.
+    pub fn absorb(&mut self, Self { totals, largest_item_bytes, watched }: Self) {
+        self.totals.mutations += totals.mutations;
+        self.totals.changed_bytes += totals.changed_bytes;
+        self.totals.item_bytes += totals.item_bytes;
+        self.totals.cas_conflicts += totals.cas_conflicts;
+        self.totals.rejected += totals.rejected;
+        self.largest_item_bytes = self.largest_item_bytes.max(largest_item_bytes);
+        self.watched.extend(watched);
+        if self.watched.len() > WATCHED_ITEMS {
+            self.forget_smaller_half();
+        }
     }
 
     /// The growth of each of the larger items, in no order.
@@ -106,7 +131,7 @@ impl Ledger {
     fn forget_smaller_half(&mut self) {
         // The hash settles ties, so that half go even if all are of one size.
         let mut ranks = Vec::from_iter(self.watched.iter().map(|(&hash, growth)| (growth.latest.1, hash)));
-        let median = *ranks.select_nth_unstable(WATCHED_ITEMS / 2).1;
+        let median = *ranks.select_nth_unstable(self.watched.len() / 2).1;
         self.watched.retain(|&hash, growth| (growth.latest.1, hash) > median);
     }
 }

@@ -15,9 +15,11 @@ pub mod access;
 mod bucket;
 mod config;
 mod connections;
+mod controls;
 mod http;
 mod kv;
 mod listeners;
+pub mod profile;
 mod query;
 mod tls;
 pub mod topology;
@@ -30,10 +32,12 @@ use std::sync::Arc;
 use access::{Access, AccessError};
 pub use config::{Address, Config, Endpoint, Ports, Service};
 use connections::{Connection, Connections};
+use controls::Controls;
 #[cfg(unix)]
 pub use http::remote::{CommandHandler, Remote, ServerUrl};
 use listeners::{Acceptor, Listeners};
 use parking_lot::Mutex;
+use profile::Profile;
 use tls::Tls;
 pub use tls::{Certificate, TlsError};
 use topology::Topology;
@@ -83,6 +87,8 @@ pub(crate) struct Shared {
     pub managing: Mutex<()>,
     pub responses: http::Responses,
     scans: kv::Scans,
+    pub controls: Controls,
+    pub profile: Arc<Profile>,
     statements: query::Active,
 }
 
@@ -123,6 +129,8 @@ impl Bound {
         let tls = config.tls.as_ref().map(|source| Tls::new(source, store.dir(), &config)).transpose()?;
         let (connections, managing, responses, scans) = Default::default();
         let shared = Arc::new(Shared {
+            controls: Controls::new(&store, &access)?,
+            profile: Profile::start(&store),
             store,
             config,
             access,
@@ -200,6 +208,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.acceptor.stop();
+        self.shared.controls.faults.clear();
         self.shared.connections.end_all();
+        self.shared.store.set_observer(None);
     }
 }

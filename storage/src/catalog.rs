@@ -202,7 +202,11 @@ impl Catalog {
     /// This earlier catalog as the successor of `current`, so that no id or revision is used twice.
     pub(crate) fn in_place_of(&self, current: &Arc<Self>) -> Arc<Self> {
         let same = Self { last_id: current.last_id, revision: current.revision, ..self.clone() };
-        if same == **current { current.clone() } else { Arc::new(Self { revision: same.revision + 1, ..same }) }
+        if same == **current {
+            current.clone()
+        } else {
+            Arc::new(Self { revision: same.revision + 1, ..same })
+        }
     }
 
     /// The id of the newest collection, even if it has been dropped.

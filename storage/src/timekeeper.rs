@@ -84,7 +84,12 @@ impl Timekeeper {
             wall_second: NO_SECOND,
             ticked: NO_SECOND,
         };
-        Self { clock, ahead: AtomicU64::new(0), plain_second: AtomicU64::new(NO_SECOND), state: Mutex::new(state) }
+        Self {
+            clock,
+            ahead: AtomicU64::new(0),
+            plain_second: AtomicU64::new(NO_SECOND),
+            state: Mutex::new(state),
+        }
     }
 
     /// The time, unless a new second has begun or the clock is wrong, which take a [`Self::tick`].

@@ -60,6 +60,37 @@ impl Drop for Serving {
 }
 
 #[test]
+fn profile_fails_a_job_for_amplification_for_no_traffic_and_for_no_server() {
+    let dir = TempDir::new().unwrap();
+    let server = Serving::start(&dir, "--data db");
+    let by_url = format!("profile --server http://127.0.0.1:{} --max-amplification", server.ready["mgmt"]);
+    let expect = |line: &str, status, words: &str| {
+        let (got, text) = run(&dir, line);
+        assert!(got == status && text.contains(words), "{line}: {got} {text}");
+        text
+    };
+    expect("profile --data db", 0, "no writes yet");
+    expect(&format!("{by_url} 5"), 1, "no writes");
+
+    let mut client = server.client();
+    client.ok(set("user::1", "{}"));
+    (1..=19).for_each(|count| _ = client.ok(set("device::1", "x".repeat(count))));
+    expect(
+        "profile --data db",
+        0,
+        r#""pattern":"device::*","mutations":19,"changed_bytes":19,"item_bytes":190,"#,
+    );
+    expect(&format!("{by_url} 10"), 0, "user::*");
+    let complaints =
+        expect(&format!("{by_url} 9.5 --reset"), 1, "error: device::* in default._default._default");
+    assert!(!complaints.contains("error: user"));
+    expect("profile --data db", 0, "no writes yet");
+    expect(&format!("{by_url} NaN"), 2, "1 or more");
+    server.terminate();
+    expect("profile --data db", 1, "db is not being served");
+}
+
+#[test]
 fn a_temporary_store_is_ready_with_its_keyspaces_and_goes_at_sigterm() {
     let dir = TempDir::new().unwrap();
     for name in

@@ -200,7 +200,9 @@ pub(crate) fn sequence_value(context: &Context, name: &Name, next: bool) -> Resu
     let stored =
         Sequence::read(own, catalog.definition(KIND, &key.0, own).ok_or_else(|| not_found(&full()))?)?;
     let restores = store.restores();
-    let block = blocks.get_mut(&key).filter(|block| (block.reserved.version, block.restores) == (stored.version, restores));
+    let block = blocks
+        .get_mut(&key)
+        .filter(|block| (block.reserved.version, block.restores) == (stored.version, restores));
     if !next {
         let message = "Sequence previous value cannot be accessed before next value generation";
         return block

@@ -32,7 +32,7 @@ mod table;
 mod target;
 mod trial;
 mod verdict;
-mod words;
+pub mod words;
 mod workload;
 
 use std::cell::Cell;

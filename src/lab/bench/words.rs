@@ -23,6 +23,7 @@ pub fn number(value: f64) -> String {
     text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
+/// With commas between the thousands.
 pub fn count(count: u64) -> String {
     HumanCount(count).to_string()
 }

@@ -267,6 +267,31 @@ impl Access {
         self.change(|directory| self.tidy(directory))
     }
 
+    /// The users, and what `save` gives with no change of them under way.
+    pub(in crate::server) fn save_with<T>(&self, save: impl FnOnce() -> T) -> (Arc<Directory>, T) {
+        let _changing = self.changing.lock();
+        (self.directory(), save())
+    }
+
+    /// Puts back saved users once `restore` has done so in the store. Their open connections work again, and
+    /// those of later users do not. The administrator stays as is, so that whoever asked is not shut out.
+    pub(in crate::server) fn restore_with(
+        &self,
+        saved: &Directory,
+        restore: impl FnOnce() -> crate::Result<()>,
+    ) -> Result<(), AccessError> {
+        self.change(|directory| {
+            restore()?;
+            for (name, account) in &directory.users {
+                if !saved.users.get(name).is_some_and(|kept| kept.login.is(&account.login)) {
+                    account.login.set_grants([]);
+                }
+            }
+            *directory = Directory { administrator: directory.administrator.take(), ..saved.clone() };
+            Ok(())
+        })
+    }
+
     fn tidy(&self, directory: &mut Directory) -> Result<(), AccessError> {
         let catalog = self.store.catalog();
         let prune = |grants: &mut Vec<Grant>| grants.extract_if(.., |grant| !grant.applies(&catalog)).count();

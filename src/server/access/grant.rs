@@ -117,6 +117,10 @@ impl Login {
         self.0.everywhere.store(everywhere, Ordering::Release);
     }
 
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The user's name.
     pub fn name(&self) -> &str {
         &self.0.name

@@ -23,6 +23,15 @@ impl Form {
         self.text(field).ok_or_else(|| Refusal::invalid(field, "The value must be supplied"))
     }
 
+    /// Refuses any other field, where a misspelt one would change what a call does.
+    pub fn allow_only(&self, fields: &[&str]) -> Result<()> {
+        self.0.keys().find(|name| !fields.contains(&name.as_str())).map_or(Ok(()), |name| {
+            let known = if fields.is_empty() { "no fields".into() } else { fields.join(", ") };
+            let message = format!("There is no field {name:.60}: this call takes a form with {known}");
+            Err(Refusal::new(StatusCode::BAD_REQUEST, message))
+        })
+    }
+
     /// The parts of a value, between commas.
     pub fn list(&self, field: &str) -> impl Iterator<Item = &str> {
         self.text(field).unwrap_or_default().split(',').map(str::trim).filter(|part| !part.is_empty())

@@ -9,6 +9,7 @@ mod buckets;
 mod call;
 mod collections;
 mod connection;
+mod controls;
 mod form;
 mod guard;
 mod health;
@@ -77,6 +78,7 @@ fn management() -> Router {
     let routes = Router::new()
         .merge(buckets::routes())
         .merge(collections::routes())
+        .merge(controls::routes())
         .merge(health::routes())
         .merge(node::routes())
         .merge(setup::routes())

@@ -10,6 +10,7 @@ use super::opcode::{self, Kind};
 use super::reply::{Mark, Replies};
 use super::status::{Refusal, Result, Status, require};
 use super::{Session, scan};
+use crate::server::controls::faults::Effect;
 use crate::server::topology;
 use crate::{Catalog, Commit, FORESEEN_KEYS, Store};
 
@@ -53,6 +54,9 @@ impl<'a, 's> Batch<'a, 's> {
         let mut batch =
             Self { session, store, catalog, frames, replies, unsettled: None, must_persist: false };
         while !batch.session.is_ending && batch.answer_next() {
+            if batch.session.delayed.blocks(batch.session.features.unordered) {
+                break;
+            }
             if batch.replies.is_full() {
                 batch.settle();
                 batch.replies.send(stream)?;
@@ -84,14 +88,27 @@ impl<'a, 's> Batch<'a, 's> {
 
     /// Answers `first`, and those after it of the same kind and collection. An error is the answer to them all.
     fn answer_run(&mut self, first: Request<'a>, kind: Kind, start: &Place<'a>) -> Result<()> {
-        let (login, bucket) = self.session.in_bucket()?;
+        let (_, bucket) = self.session.in_bucket()?;
         let mut key = Fields(first.key);
         let uid = if self.session.features.collections { key.leb128()? } else { 0 };
         let id_prefix = &first.key[..first.key.len() - key.0.len()];
         let info = find_collection(&self.catalog, &bucket.name, uid)?;
+        let (has_faults, mut is_unanswered) = (self.session.has_faults(), false);
+        if has_faults {
+            let frame = &start.frames.0[..start.frames.0.len() - self.frames.0.len()];
+            match self.session.meet_fault(Request { key: key.0, ..first }, frame, &info.name) {
+                Some(Effect::TemporaryFailure) => return Err(Status::Temporary.because("a test's fault")),
+                Some(Effect::CasConflict) => return Err(crate::Error::CasMismatch.into()),
+                Some(Effect::Latency(_) | Effect::Disconnect) => return Ok(()),
+                Some(Effect::LostAck) => is_unanswered = true,
+                None => {}
+            }
+        }
+        let (login, bucket) = self.session.in_bucket()?;
         let collection = self.store.collection_of(info);
         let tokens = self.session.features.mutation_tokens.then_some(bucket.uuid);
-        let target = Target { catalog: &self.catalog, info, login, tokens };
+        let clock_ahead = self.store.clock_ahead().as_secs();
+        let target = Target { catalog: &self.catalog, info, login, tokens, clock_ahead };
         let mut answer_all = |mut handle: Handle<'_, '_, '_>| {
             let (mut request, started) = (Request { key: key.0, ..first }, Instant::now());
             for count in 0.. {
@@ -110,7 +127,7 @@ impl<'a, 's> Batch<'a, 's> {
                 }
                 let mut after = self.frames.clone();
                 match after.next().and_then(|frame| next_in_run(frame, kind, id_prefix)) {
-                    Some(next) if !self.replies.is_full() && !handle.is_tired() => {
+                    Some(next) if !has_faults && !self.replies.is_full() && !handle.is_tired() => {
                         (request, self.frames) = (next, after)
                     }
                     _ => return,
@@ -123,6 +140,9 @@ impl<'a, 's> Batch<'a, 's> {
             collection.write_each(Commit::Unsettled, |writes| answer_all(Handle::Writes(writes)))?;
             self.must_persist |= bucket.always_persists;
             self.unsettled.get_or_insert_with(|| start.clone());
+        }
+        if is_unanswered {
+            self.replies.rewind(start.replies);
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use crate::{Catalog, DEFAULT_NAME, Keyspace};
 
 const MUTATION_TOKENS: u16 = 0x04;
 const JSON: u16 = 0x0b;
+const UNORDERED: u16 = 0x0e;
 const COLLECTIONS: u16 = 0x12;
 /// The features that are always on: no delay, xattrs, extended errors, select bucket, framing extras, durability
 /// levels, preserve expiry, virtual xattrs, create as deleted, `$document` macros, replace body with xattr,
@@ -24,6 +25,8 @@ const NO_BUCKET: &[u8] = b"@no bucket@";
 pub struct Features {
     pub mutation_tokens: bool,
     pub collections: bool,
+    /// Replies may come in any order. They do only where a fault delays one.
+    pub unordered: bool,
 }
 
 pub fn error_map(request: Request<'_>, replies: &mut Replies) -> Result<()> {
@@ -38,8 +41,8 @@ impl Session<'_> {
         require(odd.is_empty(), "features are two bytes each")?;
         let mut agreed = Vec::new();
         for feature in asked.iter().copied().map(u16::from_be_bytes) {
-            let is_served =
-                STANDING.contains(&feature) || [MUTATION_TOKENS, JSON, COLLECTIONS].contains(&feature);
+            let is_served = STANDING.contains(&feature)
+                || [MUTATION_TOKENS, JSON, UNORDERED, COLLECTIONS].contains(&feature);
             if is_served && !agreed.contains(&feature) {
                 agreed.push(feature);
             }
@@ -47,6 +50,7 @@ impl Session<'_> {
         self.features = Features {
             mutation_tokens: agreed.contains(&MUTATION_TOKENS),
             collections: agreed.contains(&COLLECTIONS),
+            unordered: agreed.contains(&UNORDERED),
         };
         replies.json = if agreed.contains(&JSON) { DATATYPE_JSON } else { 0 };
         agreed

@@ -89,6 +89,8 @@ pub struct Request<'a> {
     /// Whether its durability level asks for the disk.
     pub must_persist: bool,
     pub preserve_expiry: bool,
+    /// Whether it may neither pass another request nor be passed.
+    pub is_barrier: bool,
 }
 
 impl<'a> Frame<'a> {
@@ -108,6 +110,7 @@ impl<'a> Frame<'a> {
             value: body.0,
             must_persist: false,
             preserve_expiry: false,
+            is_barrier: false,
         };
         if !framing.is_empty() {
             request.read_framing(Fields(framing))?;
@@ -129,8 +132,8 @@ impl Request<'_> {
                 |nibble: u8| Ok(usize::from(nibble) + if nibble == 15 { framing.u8()?.into() } else { 0 });
             let (id, len): (Result<usize>, Result<usize>) = (widen(nibbles >> 4), widen(nibbles & 15));
             match (id?, framing.bytes(len?)?) {
-                // Requests are answered in order in any case.
-                (BARRIER | TRACING, _) => {}
+                (BARRIER, _) => self.is_barrier = true,
+                (TRACING, _) => {}
                 // One node is its own majority.
                 (DURABILITY, &[level @ 1..=3] | &[level @ 1..=3, _, _]) => self.must_persist = level > 1,
                 (DURABILITY, _) => {

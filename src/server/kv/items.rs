@@ -26,6 +26,8 @@ pub struct Target<'a> {
     pub login: &'a Login,
     /// The bucket's UUID, if the client wants mutation tokens.
     pub tokens: Option<u64>,
+    /// The seconds by which a test has put the store's clock ahead of the client's.
+    pub clock_ahead: u64,
 }
 
 /// The run's way into the store.
@@ -107,7 +109,7 @@ impl Target<'_> {
             |extras: Fields<'_>| extras.end().and(require(value.is_empty(), "the command takes no value"));
         match opcode {
             SET | ADD | REPLACE => {
-                let (flags, expiry) = (extras.u32()?, Expiry::from_wire(extras.u32()?));
+                let (flags, expiry) = (extras.u32()?, self.expiry(extras.u32()?));
                 extras.end()?;
                 let semantics = match opcode {
                     SET => StoreSemantics::Upsert,
@@ -132,11 +134,8 @@ impl Target<'_> {
                 nothing_more(extras)?;
                 let delta = if opcode == INCREMENT { Delta::Up(by) } else { Delta::Down(by) };
                 let initial = (expiry != DO_NOT_CREATE).then_some(initial);
-                let made = writes.count(
-                    key,
-                    delta,
-                    CounterOptions { cas, initial, expiry: Expiry::from_wire(expiry) },
-                )?;
+                let made =
+                    writes.count(key, delta, CounterOptions { cas, initial, expiry: self.expiry(expiry) })?;
                 self.stamp(replies.success(header), Mutation { cas: made.cas, seq: made.seq })
                     .value(&made.value.to_be_bytes());
             }
@@ -151,7 +150,7 @@ impl Target<'_> {
                 self.stamp(replies.success(header), made);
             }
             TOUCH | GET_AND_TOUCH => {
-                let expiry = Expiry::from_wire(extras.u32()?);
+                let expiry = self.expiry(extras.u32()?);
                 nothing_more(extras)?;
                 require(cas.is_none(), "a touch takes no CAS")?;
                 if opcode == TOUCH {
@@ -177,6 +176,17 @@ impl Target<'_> {
             _ => self.mutate_in(request, writes, replies)?,
         }
         Ok(())
+    }
+
+    /// SDKs turn a life of over 30 days into a time by their own clock, which is moved here to the store's.
+    #[inline]
+    pub fn expiry(&self, wire: u32) -> Expiry {
+        match Expiry::from_wire(wire) {
+            Expiry::At(time) if self.clock_ahead > 0 => {
+                Expiry::At((time + self.clock_ahead).min(u32::MAX.into()))
+            }
+            expiry => expiry,
+        }
     }
 
     /// Says which version a write made.

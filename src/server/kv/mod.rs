@@ -8,6 +8,7 @@
 
 mod batch;
 mod bootstrap;
+mod faults;
 mod frame;
 mod items;
 mod opcode;
@@ -51,6 +52,7 @@ struct Session<'a> {
     login: Option<Login>,
     bucket: Option<Bucket>,
     scans: scan::Opened<'a>,
+    delayed: faults::Delayed,
     is_ending: bool,
 }
 
@@ -83,12 +85,13 @@ pub(super) fn converse(shared: &Shared, connection: &Connection) -> io::Result<(
     #[cfg(unix)]
     socket2::SockRef::from(socket)
         .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(2 * PATIENCE))?;
+    let wait = &|time| socket.set_read_timeout(Some(time));
     match shared.tls.as_ref().filter(|_| connection.endpoint.tls) {
         Some(tls) => {
             let session = rustls::ServerConnection::new(tls.config.clone()).map_err(io::Error::other)?;
-            converse_over(rustls::StreamOwned::new(session, socket), shared, trust)
+            converse_over(rustls::StreamOwned::new(session, socket), shared, trust, wait)
         }
-        None => converse_over(socket, shared, trust),
+        None => converse_over(socket, shared, trust, wait),
     }
 }
 
@@ -96,11 +99,17 @@ pub(super) fn converse(shared: &Shared, connection: &Connection) -> io::Result<(
 impl super::Server {
     /// Answers a KV client that has no socket.
     pub fn converse_with(&self, client: impl Read + Write) -> io::Result<()> {
-        converse_over(client, &self.shared, &|| {})
+        converse_over(client, &self.shared, &|| {}, &|_| Ok(()))
     }
 }
 
-fn converse_over(mut stream: impl Read + Write, shared: &Shared, on_login: &dyn Fn()) -> io::Result<()> {
+/// `wait_at_most` sets how long a read of the stream may take.
+fn converse_over(
+    mut stream: impl Read + Write,
+    shared: &Shared,
+    on_login: &dyn Fn(),
+    wait_at_most: &dyn Fn(Duration) -> io::Result<()>,
+) -> io::Result<()> {
     let mut session = Session {
         shared,
         on_login,
@@ -110,6 +119,7 @@ fn converse_over(mut stream: impl Read + Write, shared: &Shared, on_login: &dyn 
         login: None,
         bucket: None,
         scans: shared.scans.for_connection(),
+        delayed: Default::default(),
         is_ending: false,
     };
     let (mut buffer, mut filled, mut replies) = (vec![0; FIRST_BUFFER_BYTES], 0, Replies::default());
@@ -119,9 +129,8 @@ fn converse_over(mut stream: impl Read + Write, shared: &Shared, on_login: &dyn 
             Ok(0) => break,
             Ok(count) => filled += count,
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-            Err(error)
-                if filled == 0 && matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) =>
-            {
+            Err(error) if is_timeout(&error) && !session.delayed.is_empty() => {}
+            Err(error) if is_timeout(&error) && filled == 0 => {
                 buffer = vec![0; FIRST_BUFFER_BYTES];
                 replies.shrink();
                 continue;
@@ -129,7 +138,11 @@ fn converse_over(mut stream: impl Read + Write, shared: &Shared, on_login: &dyn 
             Err(error) => return Err(error),
         }
         let was_filled = filled == buffer.len();
-        let left = Batch::answer(&mut session, &buffer[..filled], &mut replies, &mut stream)?;
+        let mut left = Batch::answer(&mut session, &buffer[..filled], &mut replies, &mut stream)?;
+        if !session.delayed.is_empty() {
+            left = session.answer_delayed(&buffer[filled - left..filled], &mut replies, &mut stream)?;
+            wait_at_most(session.delayed.time_left().unwrap_or(PATIENCE))?;
+        }
         if left < filled {
             buffer.copy_within(filled - left..filled, 0);
             filled = left;
@@ -153,6 +166,10 @@ fn converse_over(mut stream: impl Read + Write, shared: &Shared, on_login: &dyn 
         }
     }
     Ok(())
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
 }
 
 impl Session<'_> {

@@ -8,8 +8,7 @@ use super::status::{Result, Status, require};
 use crate::limits::MAX_PATHS;
 use crate::server::access::{Permission, Resource};
 use crate::{
-    Error, Expiry, LookupOptions, LookupSpec, MutateOptions, MutateSpec, Mutation, Reads, StoreSemantics,
-    Writes,
+    Error, LookupOptions, LookupSpec, MutateOptions, MutateSpec, Mutation, Reads, StoreSemantics, Writes,
 };
 
 // The flags of a path.
@@ -77,7 +76,7 @@ impl<'a> Call<'a> {
         self.flags & flag != 0
     }
 
-    fn mutate_options(&self, request: Request<'_>) -> Result<MutateOptions> {
+    fn mutate_options(&self, request: Request<'_>, target: &Target<'_>) -> Result<MutateOptions> {
         let known = UPSERT | INSERT | ACCESS_DELETED | CREATE_AS_DELETED | REVIVE;
         require(self.flags & !known == 0, "a mutation has a document flag that does not apply")?;
         require(!(self.has(UPSERT) && self.has(INSERT)), "upsert and insert semantics exclude each other")?;
@@ -89,7 +88,7 @@ impl<'a> Call<'a> {
         Ok(MutateOptions {
             semantics,
             cas: request.header.cas(),
-            expiry: Expiry::from_wire(self.expiry),
+            expiry: target.expiry(self.expiry),
             preserve_expiry: request.preserve_expiry,
             flags: self.item_flags,
             access_deleted: self.has(ACCESS_DELETED),
@@ -218,7 +217,7 @@ impl Target<'_> {
             }
         }
         let specs = call.specs.iter().map(Spec::mutation).collect::<Result<Vec<_>>>()?;
-        let made = match writes.mutate_in(request.key, &specs, call.mutate_options(request)?) {
+        let made = match writes.mutate_in(request.key, &specs, call.mutate_options(request, self)?) {
             Err(Error::Path { index, cause, .. }) if call.is_multiple => {
                 let cause = (Status::from(cause) as u16).to_be_bytes();
                 replies.start(request.header, Status::PathFailed).value(&[index as u8]).value(&cause);

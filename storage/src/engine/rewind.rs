@@ -69,11 +69,11 @@ impl Engine {
             ..saved.manifest.clone()
         };
         let ahead = self.timekeeper.ahead();
-        next.time.trusted =
-            next.time.trusted.saturating_sub(ahead.saturating_sub(saved.clock_ahead));
+        next.time.trusted = next.time.trusted.saturating_sub(ahead.saturating_sub(saved.clock_ahead));
         if next != *current {
             next.draft(&self.folder, false)?;
-            Manifest::adopt_draft(&self.folder).inspect_err(|_| self.health.doubt_manifest(&BTreeSet::new()))?;
+            Manifest::adopt_draft(&self.folder)
+                .inspect_err(|_| self.health.doubt_manifest(&BTreeSet::new()))?;
         }
 
         // The restore takes a sequence number, so that whoever compares those sees that something happened.
@@ -85,7 +85,10 @@ impl Engine {
             let mut layers = self.layers.write();
             let (catalog, restores) = (next.catalog.clone(), layers.restores + 1);
             self.visible_seq.store(seq, Ordering::Release);
-            std::mem::replace(&mut *layers, Arc::new(Layers { recent, catalog, restores, ..saved.layers.clone() }))
+            std::mem::replace(
+                &mut *layers,
+                Arc::new(Layers { recent, catalog, restores, ..saved.layers.clone() }),
+            )
         };
         state.full = false;
         meanwhile();

@@ -208,7 +208,8 @@ impl<'a> Writer<'a> {
         let delta = Delta::chain(&mut deltas);
         let target = Target { collection, key, previous: Some(previous), expiry, traits };
         self.observe(target, size, |writer| {
-            let is_large = splices.iter().any(|splice| splice.range.len().min(splice.text.len()) >= LARGE_OVERWRITE);
+            let is_large =
+                splices.iter().any(|splice| splice.range.len().min(splice.text.len()) >= LARGE_OVERWRITE);
             let compared = delta.as_ref().filter(|_| is_large).and_then(|delta| {
                 let old = writer.item(collection, key).ok()??.value;
                 Some(changed_bytes(&old, &delta.apply(&old)?, traits.content == Content::Json))

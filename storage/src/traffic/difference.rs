@@ -89,7 +89,8 @@ fn of_arrays(old: &[u8], new: &[u8], levels: usize) -> Option<usize> {
     let (olds, news) = (list(old)?, list(new)?);
     let mut unmatched = HashMap::<&[u8], usize>::default();
     olds.iter().for_each(|before| *unmatched.entry(&old[before.clone()]).or_default() += 1);
-    let mut claim = |text: &[u8]| unmatched.get_mut(text).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+    let mut claim =
+        |text: &[u8]| unmatched.get_mut(text).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
     let fresh = Vec::from_iter(news.iter().enumerate().filter(|(_, after)| !claim(&new[(*after).clone()])));
     let mut changed = 0;
     for (index, after) in fresh {

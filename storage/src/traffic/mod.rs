@@ -138,7 +138,8 @@ impl Tap {
 impl Store {
     /// Has `observer` hear of later writes, in place of any other. It must hold no handle of the store.
     pub fn set_observer(&self, observer: Option<Arc<dyn Observer>>) {
-        let tap = |observer| Tap { observer, keys: Vec::new(), events: Vec::new(), second: 0, credit: 0, phase: 0 };
+        let tap =
+            |observer| Tap { observer, keys: Vec::new(), events: Vec::new(), second: 0, credit: 0, phase: 0 };
         self.engine().with_tap(|old| *old = observer.map(tap));
     }
 
