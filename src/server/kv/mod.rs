@@ -174,10 +174,12 @@ fn is_timeout(error: &io::Error) -> bool {
 
 impl Session<'_> {
     /// Keeps up with the selected bucket. As from Couchbase, an SDK learns that it was dropped by losing its
-    /// connection.
+    /// connection. But where tests restore the store, it goes on with the next bucket of that name.
     fn follow(&mut self, catalog: &Catalog) {
         if let Some(old) = self.bucket.take_if(|bucket| bucket.revision != catalog.revision()) {
-            self.bucket = Bucket::find(catalog, &old.name).filter(|new| new.uuid == old.uuid);
+            let may_open = self.login.as_ref().is_some_and(|login| login.may_open(&old.name));
+            let is_heir = |new: &Bucket| new.uuid == old.uuid || may_open && self.shared.store.restores() > 0;
+            self.bucket = Bucket::find(catalog, &old.name).filter(is_heir);
             self.is_ending = self.bucket.is_none();
         }
     }

@@ -18,6 +18,7 @@ from couchbase.exceptions import (
     CouchbaseException,
     DocumentNotFoundException,
 )
+from couchbase.management.buckets import CreateBucketSettings
 from couchbase.options import GetOptions, QueryOptions, ReplaceOptions, UpsertOptions
 
 DAY = 86_400
@@ -96,6 +97,16 @@ def test_a_bucket_that_a_test_dropped_comes_back(cluster, items, control):
     cluster.buckets().drop_bucket("default")
     control("restore")
     assert items.get("kept").value == 1
+
+
+def test_each_test_can_create_the_same_bucket(cluster, control):
+    for _ in range(3):
+        cluster.buckets().create_bucket(CreateBucketSettings(name="app", ram_quota_mb=100))
+        list(cluster.query("CREATE COLLECTION app._default.things"))
+        things = cluster.bucket("app").collection("things")
+        things.insert("thing", 1)
+        assert things.get("thing").value == 1
+        control("reset")
 
 
 def test_each_fault_reaches_the_application_as_a_cluster_would_send_it(items, control):
