@@ -1,6 +1,6 @@
 //! The clock and the checkpoints under `/settee/`.
 
-use settee::server::{Config, Server};
+use settee::server::{Config, Server, Service};
 use settee::{Series, Store};
 
 use crate::rest::{BUCKETS, admin, stranger, user};
@@ -109,6 +109,24 @@ fn a_reset_goes_back_to_the_ready_state_and_checkpoints_are_bounded() {
     rest.post("/settee/restore", "name=n1").ok();
     assert_eq!(client.ok(get("seeded")).text(), "2");
     assert_eq!(rest.get("/settee/checkpoints").json().as_array().unwrap().len(), 31);
+}
+
+#[test]
+fn a_scan_by_column_sees_the_restored_items() {
+    let fixture = Fixture::prepared(|store| {
+        let items = store.ensure_collection("default._default._default").unwrap();
+        (0..5000).for_each(|number| _ = items.upsert(number.to_string(), r#"{"n":1}"#).unwrap());
+    });
+    let rest = admin(&fixture.server);
+    let run =
+        |statement| rest.on(Service::Query).post("/query/service", &format!("statement={statement}")).json();
+    let sum = || run("SELECT SUM(n) AS total FROM default")["results"][0]["total"].clone();
+    for _ in 0..2 {
+        assert_eq!(sum(), 5000);
+        run("UPDATE default SET n = 2 LIMIT 100");
+        assert_eq!(sum(), 5100);
+        rest.post("/settee/reset", "").ok();
+    }
 }
 
 #[test]

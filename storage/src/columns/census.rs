@@ -34,6 +34,7 @@ pub(crate) struct Part {
 pub(crate) struct Census {
     seq: u64,
     rule: u64,
+    restores: u64,
     /// The oldest memtable, whose changes and all later ones are counted in.
     since: Weak<Recent>,
     partitions: BTreeMap<Partition, Arc<State>>,
@@ -68,6 +69,10 @@ impl View {
         // A view that is behind the census works on a copy, and changes nothing for others.
         let is_behind = self.seq() < shared.seq;
         let mut census = if is_behind { shared.copy() } else { std::mem::take(&mut *shared) };
+        // A restore changes items with no write that would show here.
+        if census.restores != self.restores() {
+            census = Census { restores: self.restores(), ..Census::default() };
+        }
         let parts =
             Counting { view: self, collection, may_copy: !is_behind }.parts(&mut census, is_wanted)?;
         if !is_behind {

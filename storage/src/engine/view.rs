@@ -36,6 +36,10 @@ impl View {
         }
     }
 
+    pub fn restores(&self) -> u64 {
+        self.layers.restores
+    }
+
     pub fn seq(&self) -> u64 {
         self.seq
     }
