@@ -32,10 +32,11 @@ pub fn describe(error: &Error) -> Value {
         code::SYNTAX => 24_000,
         code::NO_KEYSPACE => 24_045,
         code::NO_SCOPE => 24_034,
-        code::INTERNAL => 25_000,
-        1_000..2_000 => 21_008,
-        5_000..6_000 => 25_000,
-        _ => 24_001,
+        other => match other / 1_000 {
+            1 => 21_008,
+            5 => 25_000,
+            _ => 24_001,
+        },
     };
     Value::object([("code", code.into()), ("msg", error.to_string().into())])
 }

@@ -49,7 +49,7 @@ pub fn statuses(error: &Error, has_begun: bool) -> (&'static str, StatusCode) {
         _ if has_begun || is_about_transaction(error) => StatusCode::OK,
         code::NO_PREPARED => StatusCode::NOT_FOUND,
         code::NO_KEYSPACE | code::NO_SCOPE => StatusCode::FAILED_DEPENDENCY,
-        1_000..5_000 => StatusCode::BAD_REQUEST,
+        other if other < code::INTERNAL => StatusCode::BAD_REQUEST,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
     ("fatal", status)

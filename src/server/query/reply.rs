@@ -21,6 +21,8 @@ const PIECE_BYTES: usize = 64 << 10;
 /// How long a client may keep its statement waiting while other statements wait for their turn.
 const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(5);
 
+type Piece = Vec<u8>;
+
 pub struct Reply<'a, 'w> {
     order: &'a Order,
     service: Service,
@@ -31,7 +33,7 @@ pub struct Reply<'a, 'w> {
     /// Until the reply's head has gone.
     respond: Option<oneshot::Sender<Response>>,
     /// From then on: the way for pieces, and room for the last one.
-    stream: Option<(mpsc::Sender<Vec<u8>>, mpsc::OwnedPermit<Vec<u8>>)>,
+    stream: Option<(mpsc::Sender<Piece>, mpsc::OwnedPermit<Piece>)>,
     unsent: Vec<u8>,
     layout: Option<Layout>,
     /// The fields that come first in a row, once `results` has been opened.
@@ -80,7 +82,7 @@ impl<'a, 'w> Reply<'a, 'w> {
         value.write_json(&mut self.unsent);
     }
 
-    fn take_piece(&mut self) -> Vec<u8> {
+    fn take_piece(&mut self) -> Piece {
         let piece = std::mem::take(&mut self.unsent);
         self.layout.as_mut().map(|layout| layout.apply(&piece)).unwrap_or(piece)
     }
@@ -88,7 +90,7 @@ impl<'a, 'w> Reply<'a, 'w> {
     fn send_piece(&mut self) -> Result<()> {
         let gone = || errors::stopped("the client has gone");
         if let Some(respond) = self.respond.take() {
-            let (pieces, mut receiver) = mpsc::channel::<Vec<u8>>(2);
+            let (pieces, mut receiver) = mpsc::channel::<Piece>(2);
             self.stream = pieces.clone().try_reserve_owned().ok().map(|last| (pieces, last));
             let body = futures_util::stream::poll_fn(move |context| {
                 receiver.poll_recv(context).map(|piece| piece.map(Ok::<_, Infallible>))
