@@ -7,13 +7,14 @@ use std::sync::Arc;
 use settee_storage::{Options, Result};
 
 use crate::query::{self, Engine, Request, Value};
-use crate::series;
+use crate::series::{self, AnomalyShare, Derived, Deriver, SeriesError};
 
 /// An open store. Clones are cheap and share it; it closes when the last clone, collection or series goes.
 #[derive(Clone)]
 pub struct Store {
     store: settee_storage::Store,
     engine: Arc<Engine>,
+    deriver: Arc<Deriver>,
 }
 
 impl Store {
@@ -24,9 +25,10 @@ impl Store {
 
     /// [`Self::open`] with options.
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let has_threads = options.background_threads;
         let store = settee_storage::Store::open_with(dir, options)?;
         series::attach_all(&store);
-        Ok(Self::of(store))
+        Ok(Self::of(store, has_threads))
     }
 
     /// See [`settee_storage::Store::rebuild_manifest`].
@@ -41,11 +43,47 @@ impl Store {
 
     /// [`Self::temp`] with options, of which the durability is ignored.
     pub fn temp_with(options: Options) -> Result<Self> {
-        settee_storage::Store::temp_with(options).map(Self::of)
+        let has_threads = options.background_threads;
+        settee_storage::Store::temp_with(options).map(|store| Self::of(store, has_threads))
     }
 
-    fn of(store: settee_storage::Store) -> Self {
-        Self { engine: Arc::new(Engine::new(store.clone())), store }
+    fn of(store: settee_storage::Store, has_threads: bool) -> Self {
+        let deriver = Arc::new(Deriver::new(&store, has_threads));
+        Self { engine: Arc::new(Engine::new(store.clone())), deriver, store }
+    }
+
+    /// What `bucket.scope` derives from its readings.
+    pub fn derived(&self, scope: &str) -> Result<Derived, SeriesError> {
+        self.deriver.settings(scope)
+    }
+
+    /// Changes that for good, fills it in for the stored readings, and returns it. A field that is taken out loses
+    /// its sums, and a collection with nothing left to derive is dropped. `change` must not use the store.
+    ///
+    /// ```
+    /// let store = settee::Store::temp()?;
+    /// store.change_derived("fleet.north", |derived| {
+    ///     derived.rollups.push("temperature".into());
+    ///     derived.anomaly = Some("temperature > 100".into());
+    /// })?;
+    /// let series = settee::Series::open(&store, "fleet.north")?;
+    /// series.append("pump-1", r#"{"ts":"2026-12-01T08:15:00Z","temperature":101.5}"#)?;
+    ///
+    /// assert_eq!(store.query("SELECT RAW hours[8].sum.temperature FROM fleet.north.daily")?, [101.5.into()]);
+    /// assert_eq!(store.query("SELECT RAW serial FROM fleet.north.anomalies")?, ["pump-1".into()]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn change_derived(
+        &self,
+        scope: &str,
+        change: impl FnOnce(&mut Derived),
+    ) -> Result<Derived, SeriesError> {
+        self.deriver.change(scope, change)
+    }
+
+    /// How many writes a scope's `anomalies` adds, if it has a condition. This reads every bucket.
+    pub fn anomaly_share(&self, scope: &str) -> Result<Option<AnomalyShare>, SeriesError> {
+        self.deriver.anomaly_share(scope)
     }
 
     /// Runs one statement of SQL++, and returns its rows. A name with one part is a bucket's.

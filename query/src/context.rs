@@ -5,6 +5,7 @@ use settee_storage::{Catalog, Collection, DEFAULT_NAME, Keyspace, Snapshot, Stor
 
 use crate::counters::Counters;
 use crate::document::Version;
+pub(crate) use crate::freshness::Freshness;
 use crate::functions::Facts;
 use crate::syntax::Name;
 use crate::transaction::Staging;
@@ -14,6 +15,8 @@ pub(crate) struct Context<'a> {
     pub engine: &'a Engine,
     pub request: &'a Request,
     pub snapshot: Snapshot,
+    /// Which derived collections are up to date in the snapshot.
+    pub freshness: Freshness,
     pub facts: &'a Facts,
     /// The writes of the statement's transaction, as they were when it began.
     pub staged: Option<&'a Staging>,
@@ -21,7 +24,28 @@ pub(crate) struct Context<'a> {
     pub counters: Counters,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        request: &'a Request,
+        facts: &'a Facts,
+        outcome: &'a Mutex<Outcome>,
+        staged: Option<&'a Staging>,
+        mut freshness: Freshness,
+    ) -> Result<Self> {
+        let snapshot = freshness.snapshot(&facts.store)?;
+        Ok(Self {
+            engine,
+            request,
+            snapshot,
+            freshness,
+            facts,
+            staged,
+            outcome,
+            counters: Counters::default(),
+        })
+    }
+
     pub fn store(&self) -> &Store {
         &self.facts.store
     }
@@ -104,7 +128,7 @@ impl Context<'_> {
         let keyspace = self.keyspace(name, within)?;
         self.authorize(privilege, &path_of(&keyspace))?;
         match self.catalog().find(&keyspace) {
-            Ok(info) => Ok(self.store().collection_of(info)),
+            Ok(info) => self.freshness.require(info.id).map(|()| self.store().collection_of(info)),
             Err(_) => Err(self.unknown_keyspace(name, &keyspace, within).at(name.place)),
         }
     }

@@ -8,7 +8,7 @@ use settee_storage::Store;
 
 use crate::bind::{self, Surroundings};
 use crate::budget::{Budget, with_stack};
-use crate::context::Context;
+use crate::context::{Context, Freshness};
 use crate::counters::Count;
 use crate::execute::Runner;
 use crate::functions::Facts;
@@ -83,7 +83,7 @@ impl<'a> Run<'a> {
             return self.statement(statement, sink);
         }
         let mut rows = Vec::new();
-        run_within(&self.context(None)?, statement, &mut rows)?;
+        run_within(&self.context(Freshness::all())?, statement, &mut rows)?;
         let name = rows.first().and_then(|row| row.field("name").as_str()).unwrap_or_default().into();
         sink.prepared(&name);
         self.execute(&name, None, sink)
@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
         let engine = self.engine;
         match statement {
             Statement::Transaction(statement) => {
-                let row = engine.transactions.run(statement, &self.context(None)?)?;
+                let row = engine.transactions.run(statement, &self.context(Freshness::none())?)?;
                 row.map_or(Ok(()), |row| only_row(row, sink))
             }
             Statement::Execute { name, using } => self.execute(name, using.as_ref(), sink),
@@ -105,52 +105,69 @@ impl<'a> Run<'a> {
                 if self.request.implicit_transaction && self.request.transaction.is_none() =>
             {
                 let mut transaction = engine.transactions.start(self.request);
-                self.staging(&mut transaction.staging, |context| run_within(context, statement, sink))?;
+                self.staging(&mut transaction.staging, Freshness::none(), |context| {
+                    run_within(context, statement, sink)
+                })?;
                 transaction.finish(&engine.store).inspect_err(|_| self.outcome.lock().mutations = 0)
             }
-            _ => self.in_any_transaction(|context| run_within(context, statement, sink)),
+            Statement::Change(_) | Statement::Select(_) | Statement::Explain { .. } => {
+                self.in_any_transaction(Freshness::none(), |context| run_within(context, statement, sink))
+            }
+            _ => self.in_any_transaction(Freshness::all(), |context| run_within(context, statement, sink)),
         }
     }
 
     /// Does `work` within the request's transaction, if it names one.
-    fn in_any_transaction(self, work: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+    fn in_any_transaction(
+        self,
+        freshness: Freshness,
+        work: impl FnMut(&Context) -> Result<()>,
+    ) -> Result<()> {
         let Some(transaction) = self.engine.transactions.of(self.request)? else {
-            return self.counting(None, work);
+            return self.counting(None, freshness, work);
         };
         let mut transaction = transaction.lock();
         transaction.admit(self.request, &self.engine.store)?;
-        self.staging(&mut transaction.staging, work)
+        self.staging(&mut transaction.staging, freshness, work)
     }
 
-    fn staging(self, staging: &mut Staging, work: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
-        let ended = self.counting(Some(staging), work);
+    fn staging(
+        self,
+        staging: &mut Staging,
+        freshness: Freshness,
+        work: impl FnMut(&Context) -> Result<()>,
+    ) -> Result<()> {
+        let ended = self.counting(Some(staging), freshness, work);
         staging.end_statement(ended.is_ok());
         ended.inspect_err(|_| self.outcome.lock().mutations = 0)
     }
 
-    fn counting(self, staged: Option<&'a Staging>, work: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
-        let context = self.context(staged)?;
-        let ended = work(&context);
-        self.outcome.lock().examined = context.counters.get(Count::DocumentsExamined);
-        ended
+    /// Starts `work` again whenever binding finds that it needs a derived collection that was left behind.
+    fn counting(
+        self,
+        staged: Option<&'a Staging>,
+        mut freshness: Freshness,
+        mut work: impl FnMut(&Context) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let context =
+                Context::new(self.engine, self.request, self.facts, self.outcome, staged, freshness)?;
+            let ended = work(&context);
+            self.outcome.lock().examined = context.counters.get(Count::DocumentsExamined);
+            match context.freshness.needed().filter(|_| ended.is_err()) {
+                Some(needed) => freshness = needed,
+                None => return ended,
+            }
+        }
     }
 
-    fn context(self, staged: Option<&'a Staging>) -> Result<Context<'a>> {
-        let Self { engine, request, facts, outcome } = self;
-        Ok(Context {
-            engine,
-            request,
-            snapshot: engine.store.snapshot()?,
-            facts,
-            staged,
-            outcome,
-            counters: Default::default(),
-        })
+    fn context(self, freshness: Freshness) -> Result<Context<'a>> {
+        Context::new(self.engine, self.request, self.facts, self.outcome, None, freshness)
     }
 
     fn execute(self, name: &Text, using: Option<&Expr>, sink: &mut dyn Sink) -> Result<()> {
         if let (Some(operation), None) = (Operation::named(name), using) {
-            return self.in_any_transaction(|context| operation.run(context, sink));
+            return self.in_any_transaction(Freshness::none(), |context| operation.run(context, sink));
         }
         let prepared = self.engine.prepared.find(name, self.request.scope.as_ref())?;
         if matches!(prepared.statement, Statement::Execute { .. }) {
@@ -164,7 +181,11 @@ impl<'a> Run<'a> {
             ));
         }
         let mut request = self.request.clone();
-        match self.context(None)?.evaluate(using)? {
+        let mut arguments = Value::Missing;
+        self.counting(None, Freshness::none(), |context| {
+            context.evaluate(using).map(|value| arguments = value)
+        })?;
+        match arguments {
             Value::Array(values) => request.positional = values.to_vec(),
             Value::Object(fields) => {
                 request.named = fields

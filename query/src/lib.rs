@@ -11,6 +11,8 @@ mod document;
 mod engine;
 mod error;
 mod execute;
+mod expression;
+mod freshness;
 mod functions;
 mod plan;
 mod prepared;
@@ -22,5 +24,7 @@ mod write;
 
 pub use engine::Engine;
 pub use error::{Error, Place, Result, code};
+pub use expression::{Evaluator, Expression, Expressions};
+pub use functions::sum::Sum;
 pub use request::{Authority, Columns, Outcome, Privilege, Request, Scope, Sink};
 pub use value::{Array, Object, Text, Value};

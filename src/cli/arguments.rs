@@ -25,6 +25,7 @@ use super::migrate::Migrate;
 use super::mutate::Mutate;
 use super::query::Query;
 use super::read::Read;
+use super::series::Series;
 use super::values::{self, Scope};
 
 /// A time-series store with Couchbase's item semantics
@@ -132,6 +133,8 @@ pub enum Command {
     Ingest(Ingest),
     /// Print readings by device, then time
     Read(Read),
+    /// Show or set the rollups and anomalies that are derived from the scope's readings
+    Series(Series),
     /// Run SQL++: statements, a file of them, or a shell
     Query(Query),
     /// Store an item

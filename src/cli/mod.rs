@@ -36,6 +36,7 @@ mod read;
 #[cfg(all(unix, feature = "server"))]
 mod remote;
 mod rows;
+mod series;
 #[cfg(feature = "server")]
 mod serve;
 #[cfg(unix)]
@@ -102,6 +103,7 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
     match command {
         Command::Ingest(command) => command.run(&global, context),
         Command::Read(command) => command.run(&global, context),
+        Command::Series(command) => command.run(&global, context),
         Command::Query(command) => command.run(&global, context),
         Command::Put(command) => command.run(&global, context),
         Command::Get(command) => command.run(&global, context),

@@ -2,6 +2,7 @@
 
 use indicatif::{DecimalBytes, HumanCount};
 use serde::Serialize;
+use settee::series::AnomalyShare;
 use settee::{CollectionStats, Stats};
 
 use super::arguments::Global;
@@ -19,10 +20,13 @@ struct Figures {
     largest_bytes: Option<u32>,
     segments: u64,
     segment_bytes: u64,
+    /// For `anomalies`: the writes that it adds for each reading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    write_share: Option<f64>,
 }
 
 impl Figures {
-    fn of(stats: &CollectionStats) -> Self {
+    fn of((stats, share): (&CollectionStats, Option<AnomalyShare>)) -> Self {
         let CollectionStats { items, expiring, tombstones, value_bytes, segments, segment_bytes, .. } =
             *stats;
         Self {
@@ -35,6 +39,7 @@ impl Figures {
             largest_bytes: stats.largest.as_ref().map(|&(_, size)| size),
             segments,
             segment_bytes,
+            write_share: share.map(AnomalyShare::ratio),
         }
     }
 }
@@ -65,13 +70,26 @@ impl Overview {
 }
 
 pub fn stats(global: &Global, context: &mut Context) -> Result<Status> {
-    let Stats { collections, segment_bytes, log_bytes, .. } = context.store.open()?.stats()?;
+    let store = context.store.open()?;
+    let Stats { collections, segment_bytes, log_bytes, .. } = store.stats()?;
+    let shares = collections.iter().map(|CollectionStats { name, .. }| match &*name.collection {
+        "anomalies" => store.anomaly_share(&format!("{}.{}", name.bucket, name.scope)),
+        _ => Ok(None),
+    });
+    let shares = collections.iter().zip(shares.collect::<Result<Vec<_>, _>>()?);
     if Form::choose(global, context) == Form::Table {
         rows::print(global, context, &Vec::from_iter(collections.iter().map(Overview::of)))?;
         let [total, segments, log] = [segment_bytes + log_bytes, segment_bytes, log_bytes].map(DecimalBytes);
         context.stderr.say(format_args!("{total} on disk: {segments} of segments and {log} of log"));
+        for (name, share) in shares.filter_map(|(stats, share)| Some((&stats.name, share?))) {
+            let [anomalies, readings] = [share.anomalies, share.readings].map(HumanCount);
+            let percent = share.ratio() * 100.0;
+            context.stderr.say(format_args!(
+                "{name} adds {percent:.3}% to the writes: {anomalies} for {readings} readings"
+            ));
+        }
     } else {
-        rows::print(global, context, &Vec::from_iter(collections.iter().map(Figures::of)))?;
+        rows::print(global, context, &Vec::from_iter(shares.map(Figures::of)))?;
     }
     Ok(Status::Done)
 }

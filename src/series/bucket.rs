@@ -20,12 +20,13 @@ pub(super) fn readings(bucket: &SharedItem) -> Option<Vec<Range<usize>>> {
     if let Some(timeline) = bucket.timeline(READINGS) {
         return Some((0..timeline.count()).map(|index| timeline.element(index)).collect());
     }
-    let array = field(bucket.value(), READINGS).filter(|array| bucket.value()[array.start] == b'[')?;
-    Some(
-        elements(&bucket.value()[array.clone()])
-            .map(|at| array.start + at.start..array.start + at.end)
-            .collect(),
-    )
+    readings_in(bucket.value())
+}
+
+/// [`readings`], for a bucket's text.
+pub(super) fn readings_in(bucket: &[u8]) -> Option<Vec<Range<usize>>> {
+    let array = field(bucket, READINGS).filter(|array| bucket[array.start] == b'[')?;
+    Some(elements(&bucket[array.clone()]).map(|at| array.start + at.start..array.start + at.end).collect())
 }
 
 /// A reading's time. One that an application appended by itself may have it in another form, or have none.

@@ -72,6 +72,24 @@ impl Hour {
         Offset::UTC.to_timestamp(DateTime::new(year, part(4), part(6), part(8), 0, 0, 0).ok()?).ok()
     }
 
+    /// From 0 to 23, unless a key that someone else wrote spells no real hour.
+    #[inline]
+    pub fn of_day(self) -> Option<usize> {
+        Some(usize::from((self.0[8] - b'0') * 10 + (self.0[9] - b'0'))).filter(|&hour| hour < 24)
+    }
+
+    /// Another hour of the same day.
+    #[inline]
+    pub fn at(mut self, hour: usize) -> Self {
+        self.0[8..].copy_from_slice(&[b'0' + hour as u8 / 10, b'0' + hour as u8 % 10]);
+        self
+    }
+
+    /// Its `yyyyMMdd`.
+    pub fn day_digits(&self) -> &[u8] {
+        &self.0[..8]
+    }
+
     /// Adds its first instant as RFC 3339 text.
     pub fn write_start(self, out: &mut Vec<u8>) {
         let [a, b, c, d, e, f, g, h, i, j] = self.0;

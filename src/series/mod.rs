@@ -4,9 +4,12 @@
 //! |---|---|---|
 //! | `readings` | `reading::<serial>::<yyyyMMddHH>` | `{"serial":…,"bucketStart":…,"readings":[…]}` |
 //! | `devices` | `device::<serial>` | `lastSeen` and a few other fields of the newest reading |
+//! | `daily` | `daily::<serial>::<yyyyMMdd>` | If asked for: 24 hourly sums and counts of chosen fields |
+//! | `anomalies` | `anomaly::<serial>::<yyyyMMddHH>::<hash>` | If asked for: a reading that meets a condition |
 
 mod append;
 mod bucket;
+mod derived;
 mod device_map;
 mod devices;
 mod key;
@@ -21,6 +24,8 @@ use std::cell::RefCell;
 use parking_lot::Mutex;
 use settee_storage::{Collection, CollectionSettings, Commit, Partitioning, Store};
 
+pub(crate) use derived::Deriver;
+pub use derived::{AnomalyShare, Derived, MAX_ROLLUP_FIELDS};
 pub(crate) use devices::attach_all;
 pub use migrate::{Leftover, MigrateOptions, Migrated, Migration};
 pub use prepared::{BadReading, MAX_DEVICE_BYTES, MAX_NESTING, MAX_READING_BYTES, Prepared};
@@ -59,6 +64,19 @@ pub enum SeriesError {
     /// An item has a bucket's key but no `readings` array.
     #[error("{0} has a bucket's key, but no \"readings\" array")]
     NotABucket(String),
+    /// A field or a condition cannot be used.
+    #[error("cannot {action} {text:?}: {cause}")]
+    Setting {
+        /// What it was given for.
+        action: &'static str,
+        /// Its text, or the start of that.
+        text: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A collection that would be derived has items already.
+    #[error("{0} already has documents, which deriving it would overwrite; drop it, or use another scope")]
+    CollectionInUse(String),
     /// A destination in another process failed, in these words.
     #[error("{0}")]
     Elsewhere(String),

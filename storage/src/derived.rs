@@ -66,6 +66,11 @@ impl Collection {
 }
 
 impl Store {
+    /// The collections that have been given to [`Collection::derive_with`].
+    pub fn derived_collections(&self) -> Vec<CollectionId> {
+        self.0.derivations.0.read().iter().map(|(id, _)| *id).collect()
+    }
+
     /// As [`Self::refresh`], but goes on where damage keeps a collection behind, and says where it did.
     #[inline]
     pub(crate) fn refresh_past_damage(

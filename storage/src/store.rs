@@ -148,7 +148,12 @@ impl Store {
 
     /// The whole store as it is now. Later writes do not show in it.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let behind = self.refresh_past_damage(|_| true)?;
+        self.snapshot_for(|_| true)
+    }
+
+    /// As [`Self::snapshot`], but the derived collections that are not `wanted` are left behind.
+    pub fn snapshot_for(&self, wanted: impl Fn(CollectionId) -> bool) -> Result<Snapshot> {
+        let behind = self.refresh_past_damage(wanted)?;
         let mut view = self.engine().view();
         behind.into_iter().for_each(|(collection, cause)| view.hide(collection, cause));
         Ok(Snapshot::new(self, view))

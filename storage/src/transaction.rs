@@ -168,6 +168,16 @@ impl Transaction<'_, '_> {
         )
     }
 
+    /// Makes writes to one collection that each succeed or fail alone.
+    pub fn write_each<T>(
+        &mut self,
+        collection: &Collection,
+        f: impl FnOnce(&mut crate::Writes<'_, '_>) -> T,
+    ) -> Result<T> {
+        collection.id_in(self.store)?;
+        Ok(f(&mut crate::Writes { collection, writer: self.writer }))
+    }
+
     /// Whether the clock has leapt so far ahead that the items it expires are only hidden for now.
     #[inline]
     pub fn may_hide_items(&self) -> bool {

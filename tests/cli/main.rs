@@ -15,6 +15,7 @@ mod query;
 mod read;
 #[cfg(all(unix, feature = "server"))]
 mod remote;
+mod series;
 #[cfg(unix)]
 mod sharing;
 mod subdoc;

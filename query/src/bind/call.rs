@@ -50,6 +50,10 @@ impl Binder<'_> {
             (_, Some(function)) => function.check_arity(count).map(|()| Operator::Call(function))?,
             _ => Operator::UserCall(self.callee(&call.name, &name, count)?),
         };
+        if !matches!(operator, Operator::Call(_)) {
+            // What it reads is known only once it runs.
+            self.context.freshness.require_all()?;
+        }
         Ok(Expr::Operation(operator, self.exprs(&call.arguments)?))
     }
 

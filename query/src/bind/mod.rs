@@ -65,6 +65,19 @@ pub(crate) fn value(
     Ok(binder.finish(Work::Value(expr)))
 }
 
+/// Expressions whose bare fields are those of the value in the first slot.
+pub(crate) fn on_row<'e>(
+    exprs: impl Iterator<Item = &'e syntax::Expr>,
+    context: &Context,
+) -> Result<(Layout, Vec<plan::Expr>)> {
+    let mut binder = Binder::new(Surroundings::default(), context);
+    binder.add(Text::new(), Kind::Row);
+    // It has no name, which could hide a field's.
+    binder.level.only_row = binder.variables.pop();
+    let exprs = exprs.map(|expr| binder.expr(expr)).collect::<Result<_>>()?;
+    Ok((binder.layout, exprs))
+}
+
 pub(crate) fn function(function: &UserFunction, context: &Context) -> Result<Program> {
     let around = Surroundings { scope: function.scope.as_ref(), ..Surroundings::default() };
     value(&function.body, function.parameters.as_deref().unwrap_or(&["args".into()]), around, context)

@@ -146,6 +146,12 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// The variable that was added first.
+    #[inline]
+    pub fn first_slot(&mut self) -> &mut Value {
+        &mut self.frame.slots[0]
+    }
+
     fn budget(&self) -> &'a Budget {
         &self.context.facts.budget
     }

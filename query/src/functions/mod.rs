@@ -18,7 +18,7 @@ pub mod operators;
 mod paths;
 mod patterns;
 mod strings;
-mod sum;
+pub(crate) mod sum;
 #[cfg(test)]
 mod tests;
 mod timeseries;

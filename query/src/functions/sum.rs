@@ -11,6 +11,7 @@ const MAX_EXACT: f64 = 1e6;
 /// and vectors in any order give one answer. The sum of other numbers is compensated.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum {
+    /// How many numbers there have been.
     pub count: u64,
     /// In billionths. That leaves room for billions of the largest integers.
     exact: i128,
@@ -48,6 +49,21 @@ impl Sum {
         Self { count, exact: digits * 10_i128.pow(PLACES - scale), ..Self::default() }
     }
 
+    /// Goes on from a [`Self::total`] as JSON has it. A decimal is taken exactly, however large.
+    pub fn resume(total: &Value, count: u64) -> Self {
+        let mut sum = Self::default();
+        let text = total.to_string();
+        let (whole, places) = text.split_once('.').unwrap_or((&text, ""));
+        match format!("{whole}{places}").parse::<i64>() {
+            Ok(digits) if places.len() <= PLACES as usize => {
+                return Self::of_decimals(count, digits.into(), places.len() as u32);
+            }
+            // JSON has infinities and NaN as strings.
+            _ => sum.add_float(text.trim_matches('"').parse().unwrap_or_default()),
+        }
+        Self { count, ..sum }
+    }
+
     #[inline]
     fn add_exact(&mut self, units: i128) {
         match self.exact.checked_add(units) {
@@ -65,6 +81,7 @@ impl Sum {
         self.floats = sum;
     }
 
+    /// Adds the numbers of another.
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.add_exact(other.exact);

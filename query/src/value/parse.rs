@@ -157,7 +157,19 @@ impl<'a> Reader<'a> {
             let name = unescape(self.string()?);
             match needs.of_field(&name) {
                 Some(needs) => fields.push((Text::from(&*name), self.value(needs, depth)?)),
-                None => self.skip()?,
+                None => {
+                    self.skip()?;
+                    continue;
+                }
+            }
+            // Nothing follows the outermost object, so the rest of that need not even be skipped.
+            let has = |(name, _): &(Text, Needs)| fields.iter().any(|field| field.0 == *name);
+            if depth == MAX_DEPTH - 1
+                && !needs.all
+                && fields.len() == needs.fields.len()
+                && needs.fields.iter().all(has)
+            {
+                break;
             }
         }
         // Of repeated names the first counts, as it does for a sub-document path.

@@ -120,7 +120,7 @@ impl Engine {
     }
 
     /// A view in which whatever has expired stays so: no write or rule can see it alive and build on it.
-    fn view_for_erasing(&self) -> View {
+    pub fn view_for_erasing(&self) -> View {
         let _writing = self.writing.lock();
         self.view().at_trusted_time()
     }
@@ -129,6 +129,7 @@ impl Engine {
         let SegmentInfo { collection, partition, .. } = job.inputs[0].info;
         let partitioning = view.catalog().partitioning(collection).unwrap_or_default();
         let horizon = Horizon::of(view, collection, self.timekeeper.known(view.seq).last_leap)?;
+        let horizon = horizon.for_erasing(view, collection)?;
         let gone_at = Garbage { view, horizon: &horizon, segments: job.inputs }.all_gone_at();
         if job.older == 0
             && !view.layers.has_gaps()
@@ -171,6 +172,7 @@ impl Engine {
             // A memtable may hold a change, such as a touch, that was made before the item expired.
             let lookup = Lookup { collection, key: &key, seq: view.seq, active: None };
             if heads[0].meta.is_live(view.now())
+                || horizon.keeps_value(&heads[0].meta)
                 || rules.apply(collection, &key, view.seq, &mut heads[0].meta.clone())
                 || view.layers.search_recent(lookup, |_, _| Ok(Some(())))?.is_some()
             {

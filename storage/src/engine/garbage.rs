@@ -132,6 +132,7 @@ impl Garbage<'_> {
                     freed.push((unix_seconds(cas.0), share));
                 } else if let Some(meta) = layers.meta(lookup)?
                     && let Some(removed_at) = meta.removed_at()
+                    && (removed_at > unix_seconds(self.view.now()) || !self.horizon.keeps_value(&meta))
                 {
                     let value_share = share * u64::from(stored.size) / weight(version);
                     freed.push((removed_at, value_share));

@@ -213,7 +213,9 @@ impl Engine {
                 later.push(due);
             }
         }
-        plan.seal = plan.seal || plan.partitions.iter().any(|&place| layers.has_recent_changes(place));
+        let awaits_seal = |id| horizons.get(&id).is_some_and(|horizon| horizon.awaits_seal(&view, id));
+        plan.seal = plan.seal
+            || plan.partitions.iter().any(|&place| layers.has_recent_changes(place) || awaits_seal(place.0));
         plan.next = later.into_iter().filter(|&due| due > now).min();
         plan
     }

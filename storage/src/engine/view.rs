@@ -28,6 +28,11 @@ impl View {
         Self { time: Time { now: self.time.trusted, ..self.time }, ..self }
     }
 
+    /// The same, less the changes that are not yet in segments.
+    pub fn sealed(&self) -> Self {
+        Self { seq: self.layers.sealed_seq().min(self.seq), ..self.clone() }
+    }
+
     /// To be called on each version that a reader gets, so that what has been seen to expire stays expired.
     #[inline]
     pub(super) fn witness(&self, meta: &Meta) {

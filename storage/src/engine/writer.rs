@@ -167,7 +167,9 @@ impl<'a> Writer<'a> {
     ) -> Result<(Cas, u64)> {
         let target = Target { collection, key, previous, expiry, traits };
         self.observe(target, value.len(), |_| Edit::Whole(value));
-        self.write(target, value.len(), Payload::Put(value))
+        self.keeping_remains((collection, key), previous, traits, |writer| {
+            writer.write(target, value.len(), Payload::Put(value))
+        })
     }
 
     /// Stores the value of `size` bytes that is `envelope` with `first` at the traits' `array_end`.
@@ -183,7 +185,9 @@ impl<'a> Writer<'a> {
         size: usize,
     ) -> Result<Tip> {
         let payload = Payload::PutArray { envelope, elements: &[first] };
-        self.write_tip(Target { collection, key, previous, expiry, traits }, size, payload)
+        self.keeping_remains((collection, key), previous, traits, |writer| {
+            writer.write_tip(Target { collection, key, previous, expiry, traits }, size, payload)
+        })
     }
 
     /// Changes the value by `splices`, each on the result of the last, and logs only those.

@@ -1,5 +1,6 @@
 //! Followers: readers of the change feed whose place the store keeps, and waits for.
 
+use super::keeping::kept_after;
 use super::{Changes, Cursor, Point};
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
@@ -31,11 +32,19 @@ impl Collection {
                 rule: "use 1 to 200 bytes",
             });
         }
-        Ok(Follower { collection: self.clone(), key: [&self.id().0.to_be_bytes(), name.as_bytes()].concat() })
+        Ok(Follower { collection: self.clone(), key: key_of(self.id(), name) })
     }
 }
 
+pub(super) fn key_of(collection: CollectionId, name: &str) -> Vec<u8> {
+    [&collection.0.to_be_bytes(), name.as_bytes()].concat()
+}
+
 impl Follower {
+    pub(super) fn name(&self) -> &[u8] {
+        &self.key[size_of::<u32>()..]
+    }
+
     /// The last cursor saved, if any. If damage hides it, the follower starts again from the beginning.
     pub fn checkpoint(&self) -> Result<Option<Cursor>> {
         let store = self.collection.store();
@@ -72,7 +81,7 @@ impl Follower {
     }
 }
 
-fn parse(checkpoint: &[u8]) -> Result<Cursor> {
+pub(super) fn parse(checkpoint: &[u8]) -> Result<Cursor> {
     serde_json::from_slice(checkpoint)
         .map_err(|_| Error::InvalidArgument("a follower's checkpoint is unreadable"))
 }
@@ -80,6 +89,8 @@ fn parse(checkpoint: &[u8]) -> Result<Cursor> {
 /// The point before which a collection's tombstones are of no use to anyone.
 pub(crate) struct Horizon {
     followers: Point,
+    /// The values of items that expire after this are kept.
+    kept_after: Point,
     last_leap: PastLeap,
     now: u32,
 }
@@ -88,20 +99,39 @@ impl Horizon {
     pub fn of(view: &View, collection: CollectionId, last_leap: PastLeap) -> Result<Self> {
         match Self::read(view, collection, last_leap) {
             // A follower whose checkpoint is hidden may need any of them.
-            Err(Error::Damaged { .. }) => Ok(Self { followers: Point::default(), last_leap, now: 0 }),
+            Err(Error::Damaged { .. }) => {
+                let kept_after = kept_after(view, collection)?;
+                Ok(Self { followers: Point::default(), kept_after, last_leap, now: 0 })
+            }
             horizon => horizon,
         }
     }
 
     fn read(view: &View, collection: CollectionId, last_leap: PastLeap) -> Result<Self> {
-        let mut followers = Point { seq: u64::MAX, second: u32::MAX };
+        let kept_after = kept_after(view, collection)?;
+        let mut followers = kept_after;
         for item in
             Items::new(view.clone().versions(CHECKPOINTS, KeyRange::prefix(collection.0.to_be_bytes()))?)
         {
-            let Point { seq, second } = parse(&item?.value)?.since;
-            followers = Point { seq: followers.seq.min(seq), second: followers.second.min(second) };
+            followers = followers.earliest(parse(&item?.value)?.since);
         }
-        Ok(Self { followers, last_leap, now: unix_seconds(view.now()) })
+        Ok(Self { followers, kept_after, last_leap, now: unix_seconds(view.now()) })
+    }
+
+    /// The same, but going by the checkpoints that no crash can take back, where values are kept for them.
+    pub fn for_erasing(self, view: &View, collection: CollectionId) -> Result<Self> {
+        let kept_after = self.kept_after.earliest(kept_after(&view.sealed(), collection)?);
+        Ok(Self { followers: self.followers.earliest(kept_after), kept_after, ..self })
+    }
+
+    /// Whether a seal would let more be erased.
+    pub fn awaits_seal(&self, view: &View, collection: CollectionId) -> bool {
+        kept_after(&view.sealed(), collection).is_ok_and(|sealed| sealed != self.kept_after)
+    }
+
+    /// Whether a version that is no longer live has a value that a follower has yet to see.
+    pub fn keeps_value(&self, meta: &Meta) -> bool {
+        (meta.seq > self.kept_after.seq || meta.expiry > self.kept_after.second) && meta.removal().is_none()
     }
 
     /// Whether a tombstone or an expired item can be forgotten.

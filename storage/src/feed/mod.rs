@@ -4,11 +4,14 @@
 //! and key. That is the order of the segments, so a pass needs no memory, and can stop at any key.
 
 mod follower;
+mod keeping;
 
 use serde::{Deserialize, Serialize};
 
 pub use follower::Follower;
 pub(crate) use follower::Horizon;
+pub(crate) use keeping::CLEARED;
+pub use keeping::{Ending, KeptValue, KeptValues};
 
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
@@ -19,9 +22,22 @@ use crate::{Collection, KeyRange, Meta, Result, Snapshot, Store};
 
 /// A moment in a store's history. It has a time as well, because an item expires without being written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Point {
+pub struct Point {
     seq: u64,
     second: u32,
+}
+
+impl Point {
+    const END: Self = Self { seq: u64::MAX, second: u32::MAX };
+
+    fn earliest(self, other: Self) -> Self {
+        Self { seq: self.seq.min(other.seq), second: self.second.min(other.second) }
+    }
+
+    /// Whether the change with this sequence number had been made.
+    pub fn includes(self, seq: u64) -> bool {
+        seq <= self.seq
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +53,13 @@ struct Pass {
 pub struct Cursor {
     since: Point,
     pass: Option<Pass>,
+}
+
+impl Cursor {
+    /// The moment up to which it has passed everything.
+    pub fn point(&self) -> Point {
+        self.since
+    }
 }
 
 /// An item that changed. Its value is in [`Changes::snapshot`].
@@ -89,6 +112,11 @@ impl Changes {
     /// The store as it was when this was made.
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
+    }
+
+    /// The moment at which this was made.
+    pub fn point(&self) -> Point {
+        Point { seq: self.snapshot.view.seq(), second: unix_seconds(self.snapshot.view.now()) }
     }
 
     /// The place just after the last change given.

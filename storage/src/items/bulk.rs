@@ -30,7 +30,7 @@ impl Collection {
     /// Removes every item, and the xattrs of every tombstone, in one write like that of [`Self::expire`].
     /// The collection keeps its id and its settings.
     pub fn clear(&self) -> Result<Mutation> {
-        self.add_rule(Expiry::At(1), ExpireOptions::default(), true)
+        self.add_rule(Expiry::At(crate::feed::CLEARED.into()), ExpireOptions::default(), true)
     }
 
     fn add_rule(&self, expiry: Expiry, options: ExpireOptions<'_>, erases: bool) -> Result<Mutation> {

@@ -11,8 +11,8 @@ use crate::{Cas, Collection, Commit, Expiry, Item, MutateSpec, Removal, Result};
 
 /// The writes of [`Collection::write_each`]. Each sees the ones before it, and changes nothing if it fails.
 pub struct Writes<'a, 'w> {
-    collection: &'a Collection,
-    writer: &'a mut Writer<'w>,
+    pub(crate) collection: &'a Collection,
+    pub(crate) writer: &'a mut Writer<'w>,
 }
 
 impl Collection {
