@@ -177,7 +177,7 @@ fn step(store: &Store, clock: &ManualClock, rng: &mut Rng, they_ended: &mut bool
     Ok(())
 }
 
-fn run(seed: u64, risk: f64) -> usize {
+fn run(seed: u64, risk: f32) -> usize {
     let (mut rng, disk) = (Rng::with_seed(seed), Arc::new(Mutex::new(Disk::new(seed))));
     let clock = Arc::new(ManualClock::at(Duration::from_secs(1_796_126_400)));
     let options = Options {
