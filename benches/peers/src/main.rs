@@ -11,11 +11,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use settee::lab::{Fleet, FleetStyle};
 
 use crate::bench::Bench;
 use crate::stores::Contender;
 use crate::works::Work;
+use crate::works::queries::{self, Queries};
 
 /// Measures Settee beside other stores, in one run, and prints a Markdown table.
 #[derive(Parser)]
@@ -36,9 +38,15 @@ pub struct Args {
     /// Items with random keys for `scale`
     #[arg(long, value_name = "N", default_value_t = 17_000_000, value_parser = clap::value_parser!(u64).range(20_000..))]
     items: u64,
-    /// Measure only these works [default: all but migrate and scale]
+    /// Measure only these works [default: all but queries, migrate and scale]
     #[arg(long, value_name = "WORK", value_delimiter = ',')]
     only: Vec<Work>,
+    /// Of `queries`, measure only these [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = PossibleValuesParser::new(queries::names()))]
+    query: Vec<String>,
+    /// Where `queries` keeps its data between runs; delete it to start afresh
+    #[arg(long, value_name = "DIR", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/query-data"))]
+    query_data: PathBuf,
     /// Measure only these peers; `settee` alone means none [default: all]
     #[arg(long, value_name = "PEER", value_delimiter = ',')]
     peers: Vec<Contender>,
@@ -54,7 +62,7 @@ pub struct Args {
     /// The `settee` program to measure [default: a release build of this checkout]
     #[arg(long, value_name = "PROGRAM")]
     settee: Option<PathBuf>,
-    /// A Python interpreter that can import duckdb and couchbase
+    /// A Python interpreter that can import duckdb, pyarrow and couchbase
     #[arg(long, value_name = "PROGRAM", env = "PEERS_PYTHON", default_value = "python3")]
     python: PathBuf,
 }
@@ -69,11 +77,27 @@ impl Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let works = if args.only.is_empty() { Work::usual() } else { args.only.clone() };
+    if works.contains(&Work::Queries) {
+        measure_queries(&args)?;
+    }
+    if works == [Work::Queries] {
+        return Ok(());
+    }
     let bench = Bench::new(args)?;
     let mut rows = Vec::new();
     // A work that fails does not cost the figures taken before it.
     let outcome =
         works.iter().try_for_each(|work| work.measure(&bench).map(|measured| rows.extend(measured)));
     println!("{}\n\n{}", bench.describe()?, report::table(&rows));
+    outcome
+}
+
+fn measure_queries(args: &Args) -> Result<()> {
+    let (mut queries, mut rows) = (Queries::new(args)?, Vec::new());
+    let heading = queries.describe()?;
+    let is_wanted = |name: &&str| args.query.is_empty() || args.query.iter().any(|wanted| wanted == name);
+    let mut names = queries::names().into_iter().filter(is_wanted);
+    let outcome = names.try_for_each(|name| queries.measure(name).map(|measured| rows.extend(measured)));
+    println!("{heading}\n\n{}", report::table(&rows));
     outcome
 }

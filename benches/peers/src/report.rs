@@ -37,6 +37,8 @@ pub enum Target {
     Linear,
     /// Settee's rate is at least this many times that other rate of its own.
     Multiple(f64, f64),
+    /// Settee's figure is at most this many times that other figure of its own, which has this name.
+    Within(f64, f64, &'static str),
 }
 
 impl Figure {
@@ -94,6 +96,11 @@ impl Row {
             Target::Multiple(times, base) => {
                 let ratio = own.map(|own| own / base);
                 [shown(ratio), format!("{times}x one at a time"), result(ratio.map(|ratio| ratio >= times))]
+            }
+            Target::Within(times, base, name) => {
+                let ratio = own.map(|own| own / base);
+                let target = format!("at most {times}x {name} {}", Figure::from(base));
+                [shown(ratio), target, result(ratio.map(|ratio| ratio <= times))]
             }
             Target::Linear => {
                 let tenth = self.at_a_tenth.get(&Contender::Settee);

@@ -13,7 +13,7 @@ use super::{Settings, Store, Visit};
 use crate::workload::{Day, Reading};
 
 /// Settee has no mode that keeps its files and never syncs, so it syncs a little more than its peers do.
-const UNSYNCED: Durability = Durability::Interval(Duration::from_secs(1));
+pub const UNSYNCED: Durability = Durability::Interval(Duration::from_secs(1));
 
 pub struct Settee {
     store: settee::Store,

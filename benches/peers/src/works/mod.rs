@@ -4,6 +4,7 @@ mod appends;
 mod files;
 mod large_item;
 mod migrate;
+pub mod queries;
 mod reads;
 mod scale;
 mod serve;
@@ -38,6 +39,8 @@ pub enum Work {
     Heap,
     /// `settee serve` against memcached and Redis
     Serve,
+    /// SQL++ against DuckDB; only when named
+    Queries,
     /// `settee migrate` against `settee ingest`; only when named
     Migrate,
     /// Millions of items and a long fleet; only when named
@@ -49,7 +52,7 @@ impl Work {
         Self::value_variants()
             .iter()
             .copied()
-            .filter(|&work| !matches!(work, Self::Migrate | Self::Scale))
+            .filter(|&work| !matches!(work, Self::Queries | Self::Migrate | Self::Scale))
             .collect()
     }
 
@@ -66,6 +69,8 @@ impl Work {
             Self::Day => reads::measure::<crate::workload::Day>(bench),
             Self::Heap => files::heap(bench),
             Self::Serve => serve::measure(bench),
+            // They have data and a table of their own.
+            Self::Queries => Ok(Vec::new()),
             Self::Migrate => migrate::measure(bench),
             Self::Scale => scale::measure(bench),
         }
