@@ -41,19 +41,19 @@ fn what_is_derived_agrees_with_the_readings_after_each_kill() {
     let (scratch, mut input) = (Scratch::new(), Vec::new());
     Fleet { units: 4, chatty: 1, days: 1.0, ..Fleet::default() }.write_to(&mut input).unwrap();
     let query = |statement: &str| scratch.run_words(&["query", statement]).ok().row();
-    scratch.run("series --rollup temperature --anomaly humidity>50").ok();
+    scratch.run("series --rollup temperature --anomaly temperature>20").ok();
     for quarters in 1..=3 {
         let mut child = scratch.spawn("ingest");
         let mut feed = |part: &[u8]| child.stdin.as_mut().unwrap().write_all(part).unwrap();
         let (first, second) =
             input[..input.len() * quarters / 3].split_at(input.len() * (2 * quarters - 1) / 6);
         feed(first);
-        // Either the ingest catches up for this, or it has yet to open the store.
-        scratch.run("keys daily").ok();
+        // The ingest catches up for this, and is killed with more to count.
+        while scratch.run("keys daily").ok().text().is_empty() {}
         feed(second);
         child.kill().unwrap();
         child.wait().unwrap();
-        let raw = "SELECT RAW [SUM(r.temperature), COUNT(r.temperature), COUNTN(CASE WHEN r.humidity > 50 THEN 1 END)]
+        let raw = "SELECT RAW [SUM(r.temperature), COUNT(r.temperature), COUNTN(CASE WHEN r.temperature > 20 THEN 1 END)]
             FROM readings b UNNEST b.readings r";
         let derived = "SELECT RAW [SUM(h.sum.temperature), IFNULL(SUM(h.count.temperature), 0),
             (SELECT RAW COUNT(*) FROM anomalies)[0]] FROM daily d UNNEST d.hours h";
