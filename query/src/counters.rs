@@ -15,9 +15,10 @@ pub(crate) enum Count {
     RowsOnVectors,
     /// Those that were built, in whole or part, from their text.
     DocumentsExamined,
+    IndexEntries,
 }
 
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "segments_read",
     "segments_skipped",
     "blocks_read",
@@ -25,6 +26,7 @@ const NAMES: [&str; 7] = [
     "columns_read",
     "rows_on_vectors",
     "documents_examined",
+    "index_entries",
 ];
 
 #[derive(Default)]

@@ -24,6 +24,7 @@ pub struct Engine {
     pub(crate) prepared: Prepareds,
     pub(crate) definitions: definitions::Cache,
     pub(crate) transactions: Transactions,
+    pub(crate) background: crate::index::Background,
     held_mib: Arc<AtomicUsize>,
 }
 
@@ -35,6 +36,7 @@ impl Engine {
             prepared: Prepareds::default(),
             definitions: Default::default(),
             transactions: Transactions::default(),
+            background: Default::default(),
             held_mib: Arc::default(),
         }
     }
@@ -47,15 +49,7 @@ impl Engine {
 
     /// Runs a statement, and gives `sink` each row as it is found. It sees every write acknowledged before this call.
     pub fn run(&self, request: &Request, sink: &mut dyn Sink) -> Outcome {
-        let facts = Facts {
-            budget: Budget::new(request.timeout, request.memory_limit, request.stop.clone())
-                .sharing(self.held_mib.clone()),
-            now: jiff::Timestamp::from_nanosecond(self.store.now().into()).unwrap_or_default(),
-            store: self.store.clone(),
-            user: request.user(),
-            request_id: request.id.clone(),
-            warnings: Mutex::default(),
-        };
+        let facts = self.facts(request);
         let outcome = Mutex::default();
         let run = Run { engine: self, request, facts: &facts, outcome: &outcome };
         let ended = with_stack(|| match &request.prepared {
@@ -65,6 +59,25 @@ impl Engine {
         let mut outcome: Outcome = outcome.into_inner();
         outcome.errors.extend(ended.err());
         Outcome { warnings: facts.warnings.into_inner(), ..outcome }
+    }
+
+    /// Does work that no request has asked for.
+    pub(crate) fn with_context<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        let request = &Request::new("");
+        let run = Run { engine: self, request, facts: &self.facts(request), outcome: &Mutex::default() };
+        with_stack(|| work(&run.context(Freshness::none())?))
+    }
+
+    fn facts(&self, request: &Request) -> Facts {
+        Facts {
+            budget: Budget::new(request.timeout, request.memory_limit, request.stop.clone())
+                .sharing(self.held_mib.clone()),
+            now: jiff::Timestamp::from_nanosecond(self.store.now().into()).unwrap_or_default(),
+            store: self.store.clone(),
+            user: request.user(),
+            request_id: request.id.clone(),
+            warnings: Mutex::default(),
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod execute;
 mod expression;
 mod freshness;
 mod functions;
+mod index;
 mod plan;
 mod prepared;
 mod request;

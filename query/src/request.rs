@@ -30,6 +30,8 @@ pub struct Request {
     pub memory_limit: usize,
     /// A collection with fewer items is read row by row, in key order, and not on vectors; 2,000 by default.
     pub min_items_for_vectors: usize,
+    /// True by default. If false, no index is used and joins stay in the order in which they are written.
+    pub plans_by_cost: bool,
     /// Refuses any statement that would change something.
     pub read_only: bool,
     /// Lets updated documents keep their expiry, which they otherwise lose.
@@ -66,6 +68,7 @@ impl Request {
             timeout: None,
             memory_limit: 1 << 30,
             min_items_for_vectors: 2_000,
+            plans_by_cost: true,
             read_only: false,
             preserve_expiry: false,
             transaction: None,

@@ -4,6 +4,7 @@
 //! `> statement` runs a statement. `set name=value …` changes later requests: `scope`, `read_only`,
 //! `preserve_expiry`, `timeout_ms`, `memory_mib`, and `args` (a JSON array or object). `collection NAME` creates
 //! one, `put COLLECTION KEY TEXT` and `get COLLECTION KEY` bypass SQL++, and `advance SECONDS` moves the clock.
+//! `plan STATEMENT` shows only how each collection is read.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -68,6 +69,24 @@ impl Script {
         Ok(text)
     }
 
+    fn sources(&mut self, statement: &str) -> Result<String> {
+        fn add(value: &Value, text: &mut String) {
+            let (mut fields, inner) = (value.as_object().cloned().unwrap_or_default(), value.as_array());
+            if fields.set("keyspace", Value::Missing).is_valued() {
+                ["reads", "filter", "~subqueries"]
+                    .into_iter()
+                    .for_each(|name| _ = fields.set(name, Value::Missing));
+                *text += &format!("{}\n", Value::from(fields));
+            }
+            let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+            inner.into_iter().flatten().chain(fields).for_each(|value| add(value, text));
+        }
+        self.request.statement = format!("EXPLAIN {statement}");
+        let mut text = String::new();
+        add(&self.engine.query(&self.request)?.into(), &mut text);
+        Ok(text)
+    }
+
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let request = &mut self.request;
         match name {
@@ -105,6 +124,7 @@ impl goldenscript::Runner for Script {
             ("get", [name, key]) => {
                 return Ok(String::from_utf8(self.store.collection(name)?.get(key)?.value.to_vec())?);
             }
+            ("plan", [statement]) => return self.sources(statement),
             ("advance", [seconds]) => self.clock.advance(Duration::from_secs(seconds.parse()?)),
             (statement, []) => return self.statement(statement),
             _ => return Err("unknown command".into()),

@@ -26,6 +26,13 @@ impl CollectionId {
     pub(crate) const CHECKPOINTS: Self = Self(0);
     /// Where bulk expiries are logged. It has no segments.
     pub(crate) const RULES: Self = Self(u32::MAX);
+    /// The ids above this, but for the last, are those of side tables.
+    pub(crate) const SIDE_TABLES: u32 = 1 << 31;
+
+    #[inline]
+    pub(crate) fn is_side_table(self) -> bool {
+        self.0 > Self::SIDE_TABLES && self != Self::RULES
+    }
 }
 
 /// A collection's full name.
@@ -136,6 +143,9 @@ pub struct Catalog {
     pub(crate) definitions: Vec<Definition>,
     #[serde(default)]
     pub(crate) revision: u64,
+    /// How many side tables there have been.
+    #[serde(default)]
+    pub(crate) side_tables: u32,
 }
 
 impl Catalog {
@@ -195,13 +205,17 @@ impl Catalog {
     pub(crate) fn partitioning(&self, id: CollectionId) -> Option<Partitioning> {
         match id {
             CollectionId::CHECKPOINTS => Some(Partitioning::None),
-            _ => self.collection(id).ok().map(|info| info.settings.partitioning),
+            _ => match self.collection(id) {
+                Ok(info) => Some(info.settings.partitioning),
+                Err(_) => self.side_table_ids().any(|other| other == id).then_some(Partitioning::None),
+            },
         }
     }
 
     /// This earlier catalog as the successor of `current`, so that no id or revision is used twice.
     pub(crate) fn in_place_of(&self, current: &Arc<Self>) -> Arc<Self> {
-        let same = Self { last_id: current.last_id, revision: current.revision, ..self.clone() };
+        let Self { last_id, revision, side_tables, .. } = **current;
+        let same = Self { last_id, revision, side_tables, ..self.clone() };
         if same == **current {
             current.clone()
         } else {

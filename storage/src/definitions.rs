@@ -30,6 +30,8 @@ pub struct Definition {
     pub name: String,
     /// The text.
     pub body: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) side_table: Option<CollectionId>,
 }
 
 impl Catalog {
@@ -43,7 +45,12 @@ impl Catalog {
         Some(&self.definitions[self.place_of(kind, owner, name).ok()?].body)
     }
 
-    fn place_of(&self, kind: &str, owner: &Owner, name: &str) -> std::result::Result<usize, usize> {
+    pub(crate) fn place_of(
+        &self,
+        kind: &str,
+        owner: &Owner,
+        name: &str,
+    ) -> std::result::Result<usize, usize> {
         self.definitions
             .binary_search_by(|other| (&*other.kind, &other.owner, &*other.name).cmp(&(kind, owner, name)))
     }
@@ -85,10 +92,11 @@ impl Store {
                 Error::InvalidArgument("the change was refused")
             })?;
             let place = catalog.place_of(kind, &owner, name);
+            let side_table = place.ok().and_then(|old| catalog.definitions[old].side_table);
             let place = place.inspect(|&old| drop(catalog.definitions.remove(old))).unwrap_or_else(|new| new);
             if let Some(body) = body {
                 let definition =
-                    Definition { kind: kind.into(), owner, name: name.into(), body: body.into() };
+                    Definition { kind: kind.into(), owner, name: name.into(), body: body.into(), side_table };
                 catalog.definitions.insert(place, definition);
             }
             Ok(())

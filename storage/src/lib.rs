@@ -67,7 +67,9 @@ pub use damage::{Damage, Loss, Report};
 pub use definitions::{Definition, Owner};
 pub use engine::Backup;
 pub use error::{Error, Result};
-pub use feed::{Change, Changes, Cursor, Ending, Follower, KeptValue, KeptValues, Point};
+pub use feed::{
+    Change, Changes, Cursor, Ending, Follower, KeptValue, KeptValues, Point, SideRows, SideTable, Written,
+};
 pub use item::{Cas, Datatype, Item, Meta, Removal};
 pub use items::{
     Batch, Counter, CounterOptions, Delta, End, ExpireOptions, Expiry, LookupOptions, MutateOptions,

@@ -40,8 +40,13 @@ impl Partitioning {
             Bound::Included(key) | Bound::Excluded(key) => self.split(key),
             Bound::Unbounded => None,
         };
+        let is_within = |bound: Bound<&[u8]>, series: &[u8]| matches!(bound, Bound::Included(key) | Bound::Excluded(key) if key.starts_with(series));
         match (split(start), split(end)) {
             (Some((series, first)), Some((other, last))) if series == other => first.max(UNDATED + 1)..=last,
+            (Some((series, first)), None) if is_within(end, series) => {
+                first.max(UNDATED + 1)..=Partition::MAX
+            }
+            (None, Some((series, last))) if is_within(start, series) => UNDATED + 1..=last,
             _ => UNDATED + 1..=Partition::MAX,
         }
     }

@@ -10,7 +10,7 @@ use crate::{Collection, Item, KeyRange, Meta, Result, SharedItem, Store};
 /// The store at one moment. It keeps the memory and files of that moment, so do not hold it for long.
 #[derive(Clone)]
 pub struct Snapshot {
-    store: Store,
+    pub(crate) store: Store,
     pub(crate) view: View,
 }
 
@@ -52,6 +52,11 @@ impl Snapshot {
     /// As [`Collection::scan_undamaged`].
     pub fn scan_undamaged(&self, collection: &Collection, range: KeyRange) -> Result<Items> {
         self.view.clone().undamaged_versions(collection.id_in(&self.store)?, range).map(Items)
+    }
+
+    /// Roughly how many items a collection has, found at once. It counts old versions and tombstones too.
+    pub fn rough_count(&self, collection: &Collection) -> Result<u64> {
+        Ok(self.view.count_versions(collection.id_in(&self.store)?))
     }
 
     /// The keys in a range, in order. No value is read.

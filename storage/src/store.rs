@@ -18,6 +18,7 @@ pub struct Store(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub engine: Arc<Engine>,
     pub derivations: Derivations,
+    pub side_table_turns: crate::feed::Turns,
     locks: Locks,
     temporary: Option<TempDir>,
 }
@@ -61,6 +62,7 @@ impl Store {
         Self(Arc::new(Shared {
             engine,
             derivations: Derivations::default(),
+            side_table_turns: Default::default(),
             locks: Locks::default(),
             temporary,
         }))

@@ -94,7 +94,10 @@ impl Binder<'_> {
             [] | [syntax::Expr::Document(_)] => Ok(self.only_row("META()", call.name.place)?.meta),
             [syntax::Expr::Identifier(alias)] => match self.find(&alias.name, alias.ignore_case) {
                 Some(variable) => Ok(variable.meta),
-                None => self.only_row(&alias.name, alias.place).map(|_| None),
+                // An index's document has no alias, so there any name stands for it.
+                None => self
+                    .only_row(&alias.name, alias.place)
+                    .map(|row| row.meta.filter(|_| row.name.is_empty())),
             },
             [_] => Ok(None),
             _ => Err(invalid("META takes one alias of a keyspace")),

@@ -92,10 +92,10 @@ impl Binder<'_> {
         self.level.only_row = Some(variable);
     }
 
-    fn read(&self, target: &Target, keys: Option<Expr>) -> Result<Join> {
+    fn read(&self, target: &Target, term: &syntax::Source, keys: Option<Expr>) -> Result<Join> {
         Ok(Join {
             meta: Some(target.meta),
-            ..Join::inner(self.scan(target.collection.clone(), keys)?, target.slot)
+            ..Join::inner(self.scan(target.collection.clone(), keys, &term.indexes)?, target.slot)
         })
     }
 
@@ -107,7 +107,7 @@ impl Binder<'_> {
         filter: &Option<syntax::Expr>,
     ) -> Result<Vec<Step>> {
         let keys = self.optional(&term.keys)?;
-        let mut steps = vec![Step::Join(Box::new(self.read(target, keys)?))];
+        let mut steps = vec![Step::Join(Box::new(self.read(target, term, keys)?))];
         self.enter(target, term);
         steps.extend(self.lets(lets, Kind::Let)?);
         steps.extend(self.optional(filter)?.map(Step::Filter));
@@ -166,8 +166,11 @@ impl Binder<'_> {
         if let Some(key) = key {
             steps.push(Step::Let(key, self.expr(&merge.on)?));
         }
-        let mut join =
-            self.read(target, key.map(|key| Expr::Operation(Operator::Array, vec![Expr::Variable(key)])))?;
+        let mut join = self.read(
+            target,
+            term,
+            key.map(|key| Expr::Operation(Operator::Array, vec![Expr::Variable(key)])),
+        )?;
         self.enter(target, term);
         let target_row = self.level.only_row.take();
         if !merge.by_key {

@@ -77,7 +77,7 @@ impl Binder<'_> {
             origin => origin,
         };
         let (source, implicit, kind) = match origin {
-            Origin::Name(name) => self.named_source(name, keys)?,
+            Origin::Name(name) => self.named_source(name, keys, &term.indexes)?,
             Origin::Expr(_) if keys.is_some() => return Err(needs_keyspace().at(term.place)),
             Origin::Expr(syntax::Expr::Subquery(select)) if !unnest => {
                 // One that is correlated is read row by row, and any other is kept by its join.
@@ -120,7 +120,12 @@ impl Binder<'_> {
         Ok(Join { meta: meta.or(position), ..Join::inner(source, slot) })
     }
 
-    fn named_source(&mut self, name: &Name, keys: Option<Expr>) -> Result<(Source, Option<Text>, Kind)> {
+    fn named_source(
+        &mut self,
+        name: &Name,
+        keys: Option<Expr>,
+        hints: &[Text],
+    ) -> Result<(Source, Option<Text>, Kind)> {
         let implicit = name.parts.last().cloned();
         if let Some(variable) = self.start_of_path(name)? {
             if keys.is_some() {
@@ -137,12 +142,14 @@ impl Binder<'_> {
                     definitions::system_keyspace(self.context, own).map_err(|error| error.at(name.place))?;
                 Source::System(own.clone(), rows, keys)
             }
-            _ => self.scan(self.context.collection(name, self.around.scope, Privilege::Select)?, keys)?,
+            _ => {
+                self.scan(self.context.collection(name, self.around.scope, Privilege::Select)?, keys, hints)?
+            }
         };
         Ok((source, implicit, Kind::Keyspace))
     }
 
-    pub(super) fn scan(&self, collection: Collection, keys: Option<Expr>) -> Result<Source> {
+    pub(super) fn scan(&self, collection: Collection, keys: Option<Expr>, hints: &[Text]) -> Result<Source> {
         let name = self.context.catalog().collection(collection.id())?.name.clone();
         let access = keys.map_or(Access::Range(Vec::new()), Access::Keys);
         Ok(Source::Collection(Box::new(Scan {
@@ -151,6 +158,8 @@ impl Binder<'_> {
             access,
             reads: Reads::default(),
             first_reads: None,
+            hints: hints.to_vec(),
+            estimate: None,
         })))
     }
 

@@ -78,6 +78,21 @@ pub(crate) fn on_row<'e>(
     Ok((binder.layout, exprs))
 }
 
+/// Expressions whose bare fields are those of a collection's documents. The join has their slots, and what is read.
+pub(crate) fn of_documents(
+    exprs: &[syntax::Expr],
+    collection: settee_storage::Collection,
+    context: &Context,
+) -> Result<(Layout, plan::Join, Vec<plan::Expr>)> {
+    let mut binder = Binder::new(Surroundings::default(), context);
+    let (slot, meta) = (binder.layout.slot("SELF"), Some(binder.layout.slot("META()")));
+    binder.level.only_row = Some(Variable { name: Text::new(), slot, meta, position: None, kind: Kind::Row });
+    let mut join = plan::Join { meta, ..plan::Join::inner(binder.scan(collection, None, &[])?, slot) };
+    let mut exprs = binder.exprs(exprs)?;
+    plan::optimize_for(&mut join, &mut exprs, &mut binder.layout, context);
+    Ok((binder.layout, join, exprs))
+}
+
 pub(crate) fn function(function: &UserFunction, context: &Context) -> Result<Program> {
     let around = Surroundings { scope: function.scope.as_ref(), ..Surroundings::default() };
     value(&function.body, function.parameters.as_deref().unwrap_or(&["args".into()]), around, context)

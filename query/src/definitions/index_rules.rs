@@ -89,7 +89,9 @@ fn check_call(expr: &Expr, call: &Call) -> Result<()> {
     let is_scalar = call.over.is_none() && call.filter.is_none() && !call.star && !call.distinct;
     match functions::find(&name) {
         _ if !is_scalar || Aggregate::find(&name).is_some() => Err(refuse(expr, "it is an aggregate")),
-        Some(function) if function.volatile => Err(refuse(expr, "its result may change")),
+        Some(function) if function.volatile || function.reads_facts => {
+            Err(refuse(expr, "its result may change"))
+        }
         Some(function) => function.check_arity(call.arguments.len()),
         None if call.name.is("FLATTEN_KEYS") => {
             Err(refuse(expr, "it belongs after ALL ARRAY or DISTINCT ARRAY"))

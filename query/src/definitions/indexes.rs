@@ -1,18 +1,20 @@
 //! The definitions of indexes.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use settee_storage::{CollectionId, CollectionInfo, Owner};
+use settee_storage::{Collection, CollectionInfo, Owner, SideTable};
 
 use super::options::Options;
 use super::system::{DATASTORE, sees};
 use super::{damaged, index_rules};
 use crate::context::{Context, path_of};
 use crate::syntax::{Definition, Expr, Index, Name, Statement, parse};
-use crate::{Error, Privilege, Result, Text, Value, code};
+use crate::{Error, Privilege, Result, Text, Value, code, index};
 
-const KIND: &str = "index";
+pub(crate) const KIND: &str = "index";
+/// After a fill of this many documents the store is sealed, so that the next to open it need not replay them.
+const WORTH_SEALING: usize = 20_000;
 const NO_PRIMARY: u32 = 12004;
 const NOT_PRIMARY: u32 = 12035;
 
@@ -31,10 +33,11 @@ const OPTIONS: &[&str] = &[
     "immutable",
 ];
 
-pub(crate) struct StoredIndex {
+pub(super) struct StoredIndex {
     pub index: Index,
     /// It waits for `BUILD INDEX`, and must not be used.
     pub deferred: bool,
+    bound: OnceLock<Option<Arc<index::Index>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,11 +56,38 @@ impl Stored {
     }
 }
 
-/// A collection's indexes, in order of name.
-pub(crate) fn indexes(context: &Context, collection: CollectionId) -> Result<Vec<Arc<StoredIndex>>> {
-    let owner = Owner::Collection(collection);
-    let owned = context.catalog().definitions(KIND).filter(|definition| definition.owner == owner);
-    owned.filter_map(|definition| find(context, &owner, &definition.name).transpose()).collect()
+/// A collection's indexes that have entries, in order of name. A primary index has none: the keys are in order anyway.
+pub(crate) fn built_indexes(
+    context: &Context,
+    collection: &Collection,
+) -> impl Iterator<Item = (Arc<index::Index>, Option<SideTable>)> {
+    let owner = Owner::Collection(collection.id());
+    let owned = context.catalog().definitions(KIND).filter(move |definition| definition.owner == owner);
+    owned.filter_map(move |definition| {
+        let stored = find(context, &definition.owner, &definition.name).ok()??;
+        let bind = || index::Index::new(&stored.index, collection.clone(), context).ok().map(Arc::new);
+        let is_built = !stored.deferred && !stored.index.keys.is_empty();
+        Some((is_built.then(|| stored.bound.get_or_init(bind).clone())??, definition.side_table()))
+    })
+}
+
+/// Makes an index's entries up to date, and durable. If that fails the index stays, and is filled when it is wanted.
+fn fill(context: &Context, collection: Collection, definition: &Index) {
+    let fill = || {
+        let documents = index::fill(&index::Index::new(definition, collection, context)?, context, None)?;
+        Ok::<_, Error>(if documents >= WORTH_SEALING {
+            context.store().flush()
+        } else {
+            context.store().sync()
+        }?)
+    };
+    if let Some(Err(cause)) = (!definition.keys.is_empty()).then(fill) {
+        let message = format!(
+            "The index {} is not complete yet, and BUILD INDEX goes on with it: {cause}",
+            definition.name
+        );
+        context.facts.warn(Error::new(cause.code(), message));
+    }
 }
 
 fn find(context: &Context, owner: &Owner, name: &str) -> Result<Option<Arc<StoredIndex>>> {
@@ -66,16 +96,17 @@ fn find(context: &Context, owner: &Owner, name: &str) -> Result<Option<Arc<Store
         if let Statement::Define(definition) = parse(&statement).map_err(|error| damaged(name, error))?
             && let Definition::CreateIndex { index, .. } = *definition
         {
-            return Ok(StoredIndex { index, deferred });
+            return Ok(StoredIndex { index, deferred, bound: OnceLock::new() });
         }
         Err(damaged(name, "it is not that of an index"))
     })
 }
 
-fn managed(context: &Context, keyspace: &Name) -> Result<Owner> {
+fn managed(context: &Context, keyspace: &Name) -> Result<(Collection, Owner)> {
     let collection =
         context.collection(keyspace, context.request.scope.as_ref(), Privilege::ManageIndexes)?;
-    Ok(Owner::Collection(collection.id()))
+    let owner = Owner::Collection(collection.id());
+    Ok((collection, owner))
 }
 
 fn not_found(context: &Context, owner: &Owner, name: &str) -> Error {
@@ -92,22 +123,28 @@ pub(super) fn create(
     with: Option<&Expr>,
     text: &str,
 ) -> Result<()> {
-    let owner = managed(context, keyspace)?;
+    let (collection, owner) = managed(context, keyspace)?;
     index_rules::check(index)?;
+    index::Index::new(index, collection.clone(), context)?;
     let deferred = Options::read(context, with, OPTIONS)?.flag("defer_build")?.unwrap_or(false);
     if lenient && context.catalog().definition(KIND, &owner, &index.name).is_some() {
         return Ok(());
     }
+    let mut is_due = false;
     context.store().define(KIND, owner, &index.name, |old| match old {
-        None => Stored { statement: text.into(), deferred }.json(),
+        None => Stored { statement: text.into(), deferred }.json().inspect(|_| is_due = !deferred),
         Some(old) if lenient => Ok(Some(old.into())),
         Some(_) => Err(Error::new(code::INDEX_EXISTS, format!("The index {} already exists.", index.name))),
-    })
+    })?;
+    if is_due {
+        fill(context, collection, index);
+    }
+    Ok(())
 }
 
 /// All that ALTER INDEX can change is where replicas are, so there is only the request to check.
 pub(super) fn alter(context: &Context, keyspace: &Name, name: &str, with: &Expr) -> Result<()> {
-    let owner = managed(context, keyspace)?;
+    let (_, owner) = managed(context, keyspace)?;
     find(context, &owner, name)?.ok_or_else(|| not_found(context, &owner, name))?;
     let options = Options::read(context, Some(with), &["action", "num_replica", "nodes", "replicaId"])?;
     let actions = "\"move\", \"replica_count\" or \"drop_replica\"";
@@ -132,7 +169,7 @@ pub(super) fn drop(
     primary: bool,
     lenient: bool,
 ) -> Result<()> {
-    let owner = managed(context, keyspace)?;
+    let (_, owner) = managed(context, keyspace)?;
     match find(context, &owner, name)? {
         None if lenient => Ok(()),
         None if primary => {
@@ -147,8 +184,8 @@ pub(super) fn drop(
 }
 
 pub(super) fn build(context: &Context, keyspace: &Name, terms: &[Expr]) -> Result<()> {
-    let owner = managed(context, keyspace)?;
-    let mut deferred = std::collections::BTreeSet::new();
+    let (collection, owner) = managed(context, keyspace)?;
+    let mut named = std::collections::BTreeMap::new();
     for term in terms {
         let value = context.evaluate(term)?;
         for name in value.as_array().map_or(std::slice::from_ref(&value), |names| names) {
@@ -156,15 +193,17 @@ pub(super) fn build(context: &Context, keyspace: &Name, terms: &[Expr]) -> Resul
                 .as_str()
                 .ok_or_else(|| Error::new(5410, format!("index name {name} must be a string")))?;
             let stored = find(context, &owner, name)?.ok_or_else(|| not_found(context, &owner, name))?;
-            deferred.extend(stored.deferred.then(|| name.to_owned()));
+            named.insert(name.to_owned(), stored);
         }
     }
-    deferred.iter().try_for_each(|name| {
-        context.store().define(KIND, owner.clone(), name, |old| match old {
-            Some(old) => Stored { deferred: false, ..Stored::read(name, old)? }.json(),
+    for (name, stored) in named {
+        context.store().define(KIND, owner.clone(), &name, |old| match old {
+            Some(old) => Stored { deferred: false, ..Stored::read(&name, old)? }.json(),
             None => Ok(None),
-        })
-    })
+        })?;
+        fill(context, collection.clone(), &stored.index);
+    }
+    Ok(())
 }
 
 /// `system:indexes`.
@@ -182,7 +221,7 @@ pub(super) fn catalog(context: &Context) -> Result<Vec<(Text, Value)>> {
     Ok(rows)
 }
 
-fn row(collection: &CollectionInfo, StoredIndex { index, deferred }: &StoredIndex) -> (Text, Value) {
+fn row(collection: &CollectionInfo, StoredIndex { index, deferred, .. }: &StoredIndex) -> (Text, Value) {
     let [bucket, scope, own] = path_of(&collection.name);
     let if_named = |name: &str| if collection.is_default() { Value::Missing } else { name.into() };
     let partition: Vec<String> = index.partition.iter().map(Expr::to_string).collect();

@@ -89,7 +89,7 @@ pub(super) fn infer(context: &Context, keyspace: &Name, with: Option<&Expr>) -> 
 }
 
 /// Up to `size` keys, in order, each as likely as any other; and how many there are in all.
-fn sample_keys(
+pub(super) fn sample_keys(
     context: &Context,
     collection: &Collection,
     size: usize,

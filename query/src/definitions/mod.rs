@@ -10,15 +10,18 @@ mod infer;
 mod options;
 mod schema;
 mod sequences;
+mod statistics;
 mod system;
 
 use std::sync::Arc;
 
 pub(crate) use functions::{UserFunction, function};
-pub(crate) use indexes::{StoredIndex, indexes};
+use indexes::StoredIndex;
+pub(crate) use indexes::{KIND as INDEX, built_indexes};
 use parking_lot::Mutex;
 pub(crate) use sequences::sequence_value;
 use settee_storage::{Catalog, Owner};
+pub(crate) use statistics::{Sample, sample};
 pub(crate) use system::system_keyspace;
 
 use crate::context::Context;
@@ -31,6 +34,7 @@ pub(crate) struct Cache {
     functions: Parsed<UserFunction>,
     indexes: Parsed<StoredIndex>,
     sequences: sequences::Blocks,
+    samples: statistics::Samples,
 }
 
 pub(crate) fn run(definition: &Definition, context: &Context, sink: &mut dyn Sink) -> Result<()> {
@@ -58,8 +62,8 @@ pub(crate) fn run(definition: &Definition, context: &Context, sink: &mut dyn Sin
             sequences::change(context, *verb, name, *lenient, with.as_ref())
         }
         Definition::Infer { keyspace, with } => sink.row(infer::infer(context, keyspace, with.as_ref())?),
-        Definition::Analyze { .. } => {
-            Err(Error::new(code::NOT_SUPPORTED, "Settee does not support UPDATE STATISTICS or ANALYZE"))
+        Definition::Analyze { keyspace, delete, with } => {
+            statistics::analyze(context, keyspace, *delete, with.as_ref())
         }
         Definition::Advise => Err(Error::new(code::NOT_SUPPORTED, "Settee does not support ADVISE")),
         Definition::Access(access) => administer(context, access.clone()),

@@ -108,7 +108,7 @@ impl<'a> Runner<'a> {
             Some(group) => runner.group(block, group, next),
             None => match runner.job(block)? {
                 Some(job) => runner.vector_rows(job, top, next),
-                None => runner.steps(&block.steps, next),
+                None => runner.rows_of(block, next),
             },
         };
         match &block.windows {

@@ -55,7 +55,7 @@ impl Runner<'_> {
     }
 
     #[inline]
-    pub(super) fn all_hold<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<bool> {
+    pub fn all_hold<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<bool> {
         for condition in conditions {
             if !self.holds(condition)? {
                 return Ok(false);

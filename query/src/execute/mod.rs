@@ -9,6 +9,7 @@ mod edit;
 mod evaluate;
 mod exclude;
 mod group;
+mod index_scan;
 mod join;
 mod recursion;
 mod scan;
@@ -150,6 +151,12 @@ impl<'a> Runner<'a> {
     #[inline]
     pub fn first_slot(&mut self) -> &mut Value {
         &mut self.frame.slots[0]
+    }
+
+    /// Sets a variable.
+    #[inline]
+    pub fn put(&mut self, slot: Slot, value: Value) {
+        self.frame.slots[slot] = value;
     }
 
     fn budget(&self) -> &'a Budget {

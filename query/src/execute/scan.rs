@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use settee_storage::KeyRange;
+use settee_storage::{Collection, KeyRange};
 
 use super::{Flow, MORE, Next, Runner, go_on};
 use crate::context::path_of;
@@ -21,8 +21,9 @@ impl<'a> Runner<'a> {
         let mut visit = |runner: &mut Self, document: Document| {
             runner.visit(join, scan, conditions, document, sees_system_xattrs, next)
         };
-        let range = match &scan.access {
-            Access::Range(bounds) => self.key_range(bounds)?,
+        let ranges = match &scan.access {
+            Access::Index(plan) => return self.index_scan(join, scan, plan, conditions, next),
+            access @ (Access::Range(_) | Access::Ranges(_)) => self.key_ranges(access)?,
             access => {
                 for key in self.listed_keys(access)?.iter().filter_map(Value::as_str) {
                     self.tick()?;
@@ -33,14 +34,14 @@ impl<'a> Runner<'a> {
                 return MORE;
             }
         };
-        let overlay =
-            self.context.staged.map_or(Ok(None), |staging| staging.overlay(self.context, collection))?;
-        let staged = overlay.as_deref();
         let only_id = Needs::ALL.in_field("id".into());
-        if staged.is_none()
-            && scan.reads.body.is_none()
-            && scan.reads.meta.as_ref().is_none_or(|needs| *needs == only_id)
+        if self.context.staged.is_some()
+            || scan.reads.body.is_some()
+            || scan.reads.meta.as_ref().is_some_and(|needs| *needs != only_id)
         {
+            return self.documents(collection, ranges, &mut visit);
+        }
+        for range in ranges {
             let mut keys = snapshot.keys(collection, range)?;
             while let Some(key) = keys.next_key()? {
                 self.tick()?;
@@ -51,15 +52,29 @@ impl<'a> Runner<'a> {
                     go_on!(next(self));
                 }
             }
-            return MORE;
         }
-        let (mut items, mut slot) = (snapshot.scan(collection, range)?, None);
-        while let Some(item) = items.next_into(&mut slot).map(|()| slot.as_ref())? {
-            if staged.is_none_or(|staged| !staged.contains_key(item.key())) {
-                go_on!(visit(self, Document::stored(item.key(), item.value(), item.meta())));
+        MORE
+    }
+
+    /// Calls `visit` for each document in `ranges`, and for each that the statement's transaction has written.
+    pub(super) fn documents(
+        &mut self,
+        collection: &Collection,
+        ranges: Vec<KeyRange>,
+        visit: &mut impl FnMut(&mut Self, Document) -> Flow,
+    ) -> Flow {
+        let overlay =
+            self.context.staged.map_or(Ok(None), |staging| staging.overlay(self.context, collection))?;
+        let staged = overlay.as_deref();
+        for range in ranges {
+            let (mut items, mut slot) = (self.context.snapshot.scan(collection, range)?, None);
+            while let Some(item) = items.next_into(&mut slot).map(|()| slot.as_ref())? {
+                if staged.is_none_or(|staged| !staged.contains_key(item.key())) {
+                    go_on!(visit(self, Document::stored(item.key(), item.value(), item.meta())));
+                }
             }
         }
-        // The conditions that gave the range are still tested, so these need not be within it.
+        // The conditions that gave the ranges are still tested, so these need not be within them.
         for version in staged.into_iter().flat_map(|staged| staged.values()).flatten() {
             go_on!(visit(self, version.document()));
         }
@@ -88,7 +103,7 @@ impl<'a> Runner<'a> {
         next(self)
     }
 
-    pub(super) fn load(
+    pub fn load(
         &mut self,
         join: &Join,
         reads: &Reads,
@@ -113,11 +128,35 @@ impl<'a> Runner<'a> {
                 keys.dedup();
                 keys
             }
-            Access::Range(_) => Vec::new(),
+            _ => Vec::new(),
         })
     }
 
-    fn key_range(&mut self, bounds: &[(KeyBound, Expr)]) -> Result<KeyRange> {
+    /// In order, and apart.
+    pub fn key_ranges(&mut self, access: &Access) -> Result<Vec<KeyRange>> {
+        let all = match access {
+            Access::Range(bounds) => std::slice::from_ref(bounds),
+            Access::Ranges(all) => all,
+            _ => &[],
+        };
+        let mut ranges = all.iter().map(|bounds| self.key_range(bounds)).collect::<Result<Vec<_>>>()?;
+        ranges.retain(|(first, last)| last.as_ref().is_none_or(|last| first <= last));
+        ranges.sort_unstable();
+        ranges.dedup_by(|(first, last), (_, so_far)| {
+            let overlaps = so_far.as_ref().is_none_or(|so_far| *first <= *so_far);
+            if overlaps {
+                *so_far = so_far.take().zip(last.take()).map(|(a, b)| a.max(b));
+            }
+            overlaps
+        });
+        let range = |(first, last): (_, Option<_>)| {
+            KeyRange::new::<Vec<u8>>((Bound::Included(first), last.map_or(Bound::Unbounded, Bound::Included)))
+        };
+        Ok(ranges.into_iter().map(range).collect())
+    }
+
+    /// The first key, and any last one.
+    fn key_range(&mut self, bounds: &[(KeyBound, Expr)]) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
         let (mut start, mut end) = (Vec::new(), None::<Vec<u8>>);
         for (bound, expr) in bounds {
             let Value::String(text) = self.evaluate(expr)? else { continue };
@@ -133,7 +172,7 @@ impl<'a> Runner<'a> {
             start = start.max(low);
             end = end.into_iter().chain(high).min();
         }
-        Ok(KeyRange::new((Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Included))))
+        Ok((start, end))
     }
 }
 

@@ -5,28 +5,37 @@ use super::{
 };
 use crate::syntax::Binary;
 
-/// `block` has the slots of the join's own SELECT.
-pub(super) fn choose(join: &mut Join, block: &Slots, is_first: bool, layout: &mut Layout) {
-    let own: Slots = join.slots().collect();
-    if let (Source::Collection(scan), Some(meta)) = (&mut join.source, join.meta)
-        && let Access::Range(bounds) = &mut scan.access
-    {
-        // The conditions stay, so the keys that are read need only include those that match.
-        let keys = KeyConditions { id: id_of(meta), own: &own };
-        match join.on.iter().find_map(|condition| keys.lists(condition)) {
-            Some(lists) => scan.access = Access::KeySet(lists),
-            None => bounds.extend(join.on.iter().flat_map(|condition| keys.bounds(condition))),
-        }
+/// What conditions say of a source's keys, if anything. `unset` has the slots that have no values yet.
+///
+/// The conditions stay, so the keys that are read need only include those that match.
+pub(super) fn by_key(join: &Join, conditions: &[&Expr], unset: &Slots) -> Option<Access> {
+    let keys = KeyConditions { id: id_of(join.meta?), own: unset };
+    if let Some(lists) = conditions.iter().find_map(|condition| keys.lists(condition)) {
+        return Some(Access::KeySet(lists));
     }
+    let mut ranges = keys.ranges(conditions.iter().copied());
+    if ranges.len() > 1 {
+        Some(Access::Ranges(ranges))
+    } else {
+        ranges.pop().filter(|it| !it.is_empty()).map(Access::Range)
+    }
+}
+
+/// Has the source read once into a hash table, if it can be. `block` has the slots of the join's own SELECT.
+pub(super) fn add_table(join: &mut Join, block: &Slots, is_first: bool, layout: &mut Layout) {
+    if matches!(join.source, Source::Unnest(_))
+        || is_first && join.on.iter().all(is_no_join_key)
+        || matches!(&join.source, Source::Collection(scan) if matches!(&scan.access, Access::Index(it) if it.order.is_some()))
+    {
+        return;
+    }
+    let own: Slots = join.slots().collect();
     let mut inputs = join.source.inputs();
     let mut is_volatile = false;
     join.source.parts(&mut |part| is_volatile |= part.is_volatile());
     let is_by_key =
         matches!(&join.source, Source::Collection(scan) if !matches!(scan.access, Access::Range(_)));
-    if matches!(join.source, Source::Unnest(_))
-        || !inputs.is_disjoint(block)
-        || !inputs.is_empty() && (is_volatile || is_first && is_by_key)
-    {
+    if !inputs.is_disjoint(block) || !inputs.is_empty() && (is_volatile || is_first && is_by_key) {
         return;
     }
 
@@ -50,8 +59,13 @@ pub(super) fn choose(join: &mut Join, block: &Slots, is_first: bool, layout: &mu
     }
 }
 
+/// Whether a condition plainly is not `a = b` with variables on both sides.
+pub(super) fn is_no_join_key(condition: &Expr) -> bool {
+    !matches!(condition, Expr::Operation(Operator::Binary(Binary::Equal), sides) if !sides.iter().any(|it| matches!(it, Expr::Constant(_))))
+}
+
 /// The sides of `a = b`, if the first depends only on `own` and the second not at all.
-fn equality(condition: &mut Expr, own: &Slots) -> Option<(Expr, Expr)> {
+pub(super) fn equality(condition: &mut Expr, own: &Slots) -> Option<(Expr, Expr)> {
     let Expr::Operation(Operator::Binary(Binary::Equal), operands) = condition else { return None };
     let [left, right] = &mut operands[..] else { return None };
     let fits = |ours: &mut Expr, theirs: &mut Expr| {
@@ -62,7 +76,7 @@ fn equality(condition: &mut Expr, own: &Slots) -> Option<(Expr, Expr)> {
     fits(left, right).or_else(|| fits(right, left))
 }
 
-fn id_of(meta: Slot) -> Expr {
+pub(super) fn id_of(meta: Slot) -> Expr {
     Expr::Variable(meta).field("id")
 }
 
@@ -95,6 +109,37 @@ impl KeyConditions<'_> {
         }
     }
 
+    /// Ranges that between them hold every key that meets all of the conditions.
+    fn ranges<'e>(&self, conditions: impl Iterator<Item = &'e Expr>) -> Vec<Vec<(KeyBound, Expr)>> {
+        let (mut common, mut ranges) = (Vec::new(), None);
+        for condition in conditions {
+            let mut found = match condition {
+                Expr::Operation(Operator::And, parts) => self.ranges(parts.iter()),
+                Expr::Operation(Operator::Or, parts) => {
+                    parts.iter().flat_map(|part| self.ranges(std::slice::from_ref(part).iter())).collect()
+                }
+                Expr::Operation(Operator::InSet(_), sides) if sides[0] == self.id => match &sides[1] {
+                    Expr::Constant(crate::Value::Array(keys)) => {
+                        let only = |key: &crate::Value| {
+                            [KeyBound::AtLeast, KeyBound::AtMost].map(|it| (it, Expr::Constant(key.clone())))
+                        };
+                        keys.iter().map(|key| only(key).to_vec()).collect()
+                    }
+                    _ => continue,
+                },
+                _ => vec![self.bounds(condition)],
+            };
+            match &mut found[..] {
+                [only] => common.append(only),
+                all if all.is_empty() || all.iter().any(Vec::is_empty) => {}
+                _ => _ = ranges.get_or_insert(found),
+            }
+        }
+        let mut ranges = ranges.unwrap_or(vec![Vec::new()]);
+        ranges.iter_mut().for_each(|bounds| bounds.extend_from_slice(&common));
+        ranges
+    }
+
     fn bounds(&self, condition: &Expr) -> Vec<(KeyBound, Expr)> {
         use Binary::{Greater, GreaterOrEqual, Less, LessOrEqual};
         use KeyBound::{AtLeast, AtMost};
@@ -103,6 +148,9 @@ impl KeyConditions<'_> {
             (Operator::Binary(Greater | GreaterOrEqual), [high, low])
             | (Operator::Binary(Less | LessOrEqual), [low, high]) => {
                 [(*high == self.id).then_some((AtLeast, low)), (*low == self.id).then_some((AtMost, high))]
+            }
+            (Operator::Binary(Binary::Equal), [id, key] | [key, id]) if *id == self.id => {
+                [Some((AtLeast, key)), Some((AtMost, key))]
             }
             (Operator::Between, [id, low, high]) if *id == self.id => {
                 [Some((AtLeast, low)), Some((AtMost, high))]
@@ -126,7 +174,7 @@ pub(super) fn is_in_key_order(block: &Block) -> bool {
     let alias = block.aliases.iter().find(|(slot, _)| *value == Expr::Variable(*slot));
     *alias.map_or(value, |(_, value)| value) == id_of(*meta)
         && direction.as_ref().is_none_or(|direction| *direction == Expr::Constant("asc".into()))
-        && !matches!(scan.access, Access::Keys(_))
+        && !matches!(scan.access, Access::Keys(_) | Access::Index(_))
         && block.group.is_none()
         && block.windows.is_none()
 }

@@ -150,8 +150,21 @@ impl Layout {
                     Access::KeySet(lists) => fields.push(("keys", self.texts(lists))),
                     Access::Range(bounds) => fields
                         .push(("range", bounds.iter().map(|(bound, key)| self.bound(*bound, key)).collect())),
+                    Access::Ranges(ranges) => {
+                        let range = |bounds: &Vec<_>| {
+                            bounds.iter().map(|(bound, key)| self.bound(*bound, key)).collect()
+                        };
+                        fields.push(("ranges", ranges.iter().map(range).collect()));
+                    }
+                    Access::Index(indexes) => fields.extend(indexes.explain(self)),
                 }
-                (if matches!(scan.access, Access::Range(_)) { "Scan" } else { "KeyScan" }, fields)
+                fields.extend(scan.estimate.map(|estimate| ("estimate", estimate.explain())));
+                let name = match scan.access {
+                    Access::Range(_) | Access::Ranges(_) => "Scan",
+                    Access::Index(_) => "IndexScan",
+                    Access::Keys(_) | Access::KeySet(_) => "KeyScan",
+                };
+                (name, fields)
             }
             Source::System(name, ..) => ("Scan", vec![("keyspace", format!("system:{name}").into())]),
             Source::Values(value) => ("ExpressionScan", vec![("expr", self.text(value))]),

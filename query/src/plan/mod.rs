@@ -5,9 +5,16 @@
 //! works out which parts of each document are used.
 
 mod access;
+mod candidates;
 mod change;
+mod choose;
+mod cover;
+mod estimate;
 mod explain;
 mod expr;
+mod join_order;
+mod lookup;
+mod matching;
 mod needs;
 mod optimize;
 pub(crate) mod pipeline;
@@ -17,8 +24,10 @@ mod vectorize;
 mod walk;
 
 pub(crate) use change::*;
+use choose::Planner;
 pub(crate) use expr::*;
-pub(crate) use optimize::optimize;
+pub(crate) use lookup::*;
+pub(crate) use optimize::{optimize, optimize_for};
 use settee_storage::{Collection, Keyspace};
 pub(crate) use walk::{Part, Slots};
 
@@ -187,6 +196,9 @@ pub(crate) struct Scan {
     pub reads: Reads,
     /// What the conditions use, if that is less: the rest is built only for documents that meet them.
     pub first_reads: Option<Reads>,
+    /// The indexes that `USE INDEX` names.
+    pub hints: Vec<Text>,
+    pub estimate: Option<Estimate>,
 }
 
 /// The parts of a document and of its `META()` that are used, if any are.
@@ -201,6 +213,10 @@ pub(crate) struct Reads {
 pub(crate) enum Access {
     /// Those within all of these bounds.
     Range(Vec<(KeyBound, Expr)>),
+    /// Those within any of these ranges, each once and in key order.
+    Ranges(Vec<Vec<(KeyBound, Expr)>>),
+    /// Those that indexes lead to.
+    Index(Box<IndexScan>),
     /// A key or an array of keys, in that order.
     Keys(Expr),
     /// The keys in these arrays, each once and in key order.

@@ -25,6 +25,13 @@ pub(super) fn narrow_reads(program: &mut Program) {
     }
 }
 
+/// Has a join read only what some expressions use.
+pub(super) fn narrow_to(join: &mut Join, exprs: &mut [Expr], slots: usize) {
+    let mut demands = Demands(vec![None; slots]);
+    exprs.iter_mut().for_each(|expr| demands.expr(expr, Needs::ALL));
+    demands.join(join);
+}
+
 /// For each slot, what is used of it.
 struct Demands(Vec<Option<Needs>>);
 

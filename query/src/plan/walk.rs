@@ -198,14 +198,22 @@ impl Join {
     }
 }
 
+impl Access {
+    pub fn parts(&mut self, visit: Visit) {
+        match self {
+            Self::Range(bounds) => each(bounds.iter_mut().map(|(_, expr)| expr), visit),
+            Self::Ranges(ranges) => each(ranges.iter_mut().flatten().map(|(_, expr)| expr), visit),
+            Self::Index(scan) => each(scan.operands(), visit),
+            Self::Keys(keys) => visit(Part::Expr(keys)),
+            Self::KeySet(lists) => each(lists, visit),
+        }
+    }
+}
+
 impl Source {
     pub fn parts(&mut self, visit: Visit) {
         match self {
-            Self::Collection(scan) => match &mut scan.access {
-                Access::Range(bounds) => each(bounds.iter_mut().map(|(_, expr)| expr), visit),
-                Access::Keys(keys) => visit(Part::Expr(keys)),
-                Access::KeySet(lists) => each(lists, visit),
-            },
+            Self::Collection(scan) => scan.access.parts(visit),
             Self::System(_, _, keys) => each(keys, visit),
             Self::Rows(rows) => each(rows, visit),
             Self::Values(expr) | Self::Unnest(expr) => visit(Part::Expr(expr)),

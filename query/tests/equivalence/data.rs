@@ -29,6 +29,11 @@ pub struct Data {
 
 impl Data {
     pub fn new(seed: u64) -> Self {
+        Self::prepared(seed, |_, _| {})
+    }
+
+    /// Calls `prepare` while the collections are empty.
+    pub fn prepared(seed: u64, prepare: impl FnOnce(&Store, &mut Rng)) -> Self {
         let clock = Arc::new(ManualClock::at(Duration::from_secs(1_796_400_000)));
         let store = Store::temp_with(Options {
             clock: clock.clone(),
@@ -42,6 +47,7 @@ impl Data {
         let devices = store.ensure_collection("default._default.devices").unwrap();
         let oddity = [u32::MAX, 300, 12][seed as usize % 3];
         let mut data = Self { store, random: Rng::with_seed(seed), clock, readings, devices, oddity };
+        prepare(&data.store, &mut data.random);
         (0..450).for_each(|_| data.put_bucket());
         for device in 1..DEVICES {
             let body = format!(

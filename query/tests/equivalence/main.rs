@@ -3,6 +3,7 @@
 //! `SETTEE_SEEDS=0..1000` runs other seeds.
 
 mod data;
+mod indexes;
 mod statements;
 
 use settee_query::{Engine, Request, Value};
@@ -37,15 +38,24 @@ fn rows(engine: &Engine, statement: &Statement, request: Request) -> Result<Valu
 }
 
 fn plain() -> Request {
-    Request { scope: Some(data::scope()), min_items_for_vectors: usize::MAX, ..Request::new("") }
+    Request {
+        scope: Some(data::scope()),
+        min_items_for_vectors: usize::MAX,
+        plans_by_cost: false,
+        ..Request::new("")
+    }
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let seeds = std::env::var("SETTEE_SEEDS").unwrap_or("0..4".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Runs random statements both ways, between random changes. Returns the sum of a counter of EXPLAIN ANALYZE.
 fn compare(other: impl Fn(Request) -> Request, counter: &str) -> i64 {
-    let seeds = std::env::var("SETTEE_SEEDS").unwrap_or("0..4".into());
-    let (first, end) = seeds.split_once("..").unwrap();
     let (mut total, mut answered) = (0, 0);
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    for seed in seeds() {
         let mut data = Data::new(seed);
         let engine = Engine::new(data.store.clone());
         for _ in 0..ROUNDS {

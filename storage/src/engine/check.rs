@@ -106,6 +106,8 @@ impl Engine {
             manifest.segments.retain(|info| !rewritten.contains(&(info.collection, info.partition)));
             manifest.segments.extend(written);
             manifest.incidents.clear();
+            // Items may have gone back to older versions, which no reader of changes would hear of.
+            Arc::make_mut(&mut manifest.catalog).renew_side_tables();
             Ok(())
         })?;
         Ok(report)

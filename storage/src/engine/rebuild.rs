@@ -25,6 +25,8 @@ struct Found {
     segments: Vec<Segment>,
     /// Files that may hold versions that no label accounts for.
     doubtful: Vec<String>,
+    /// Side tables are lost with their definitions, but a new one must not get the id of one in a log.
+    side_tables: u32,
 }
 
 impl Engine {
@@ -86,7 +88,11 @@ impl Found {
             .map(|entry| table.key(entry).0)
             .filter(|&id| ![CollectionId::CHECKPOINTS, CollectionId::RULES].contains(&id))
         {
-            self.collections.entry(id).or_insert_with(|| unnamed(id));
+            if id.is_side_table() {
+                self.side_tables = self.side_tables.max(id.0 - CollectionId::SIDE_TABLES);
+            } else {
+                self.collections.entry(id).or_insert_with(|| unnamed(id));
+            }
         }
         (info.first_seq, info.follows_gap) = (first_seq, true);
         self.manifest.logs.push(info);
@@ -111,8 +117,10 @@ impl Found {
     }
 
     fn into_manifest(self) -> Manifest {
-        let Self { mut manifest, collections, mut segments, .. } = self;
-        manifest.catalog = Arc::new(Catalog::of(collections.into_values()));
+        let Self { mut manifest, collections, mut segments, side_tables, .. } = self;
+        let mut catalog = Catalog::of(collections.into_values());
+        catalog.side_tables = side_tables;
+        manifest.catalog = Arc::new(catalog);
         segments
             .sort_by_key(|segment| (segment.info.collection, segment.info.partition, segment.info.span.0));
         let together = |a: &Segment, b: &Segment| {

@@ -174,8 +174,13 @@ impl Engine {
         if layers.has_gaps() {
             return Plan::default();
         }
-        let collections =
-            layers.catalog.collections().iter().map(|info| info.id).chain([CollectionId::CHECKPOINTS]);
+        let collections = layers
+            .catalog
+            .collections()
+            .iter()
+            .map(|info| info.id)
+            .chain([CollectionId::CHECKPOINTS])
+            .chain(layers.catalog.side_table_ids());
         let horizons: BTreeMap<_, _> =
             collections.filter_map(|id| Some((id, Horizon::of(&view, id, known.last_leap).ok()?))).collect();
         let recent = layers.recent_garbage(view.seq, |id, meta: &Meta| horizons.get(&id)?.forgets_at(meta));

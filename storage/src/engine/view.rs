@@ -33,6 +33,22 @@ impl View {
         Self { seq: self.layers.sealed_seq().min(self.seq), ..self.clone() }
     }
 
+    /// The same, but with items expiring as they do for `other`.
+    pub fn at_time_of(self, other: &Self) -> Self {
+        Self { time: other.time, ..self }
+    }
+
+    /// How many versions a collection has in all layers, live or not.
+    pub fn count_versions(&self, collection: CollectionId) -> u64 {
+        let stored = self.partitions(collection).flat_map(|(_, segments)| segments);
+        let unsealed =
+            self.layers.recent.iter().flat_map(|recent| {
+                recent.table.read().runs(collection, std::ops::Bound::Unbounded, self.seq)
+            });
+        stored.map(|segment| segment.info.entries).sum::<u64>()
+            + unsealed.map(|run| run.size_hint().0 as u64).sum::<u64>()
+    }
+
     /// To be called on each version that a reader gets, so that what has been seen to expire stays expired.
     #[inline]
     pub(super) fn witness(&self, meta: &Meta) {

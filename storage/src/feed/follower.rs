@@ -12,7 +12,7 @@ use crate::{Collection, Commit, Error, Items, KeyRange, Meta, Removal, Result, S
 const CHECKPOINTS: CollectionId = CollectionId::CHECKPOINTS;
 const MAX_NAME_BYTES: usize = 200;
 /// How long a tombstone stays even if no follower needs it.
-const TOMBSTONE_SECONDS: u32 = 3 * 24 * 60 * 60;
+pub(crate) const TOMBSTONE_SECONDS: u32 = 3 * 24 * 60 * 60;
 
 /// A named reader of one collection's changes. Tombstones stay until its checkpoint has passed them.
 #[derive(Clone)]
@@ -93,6 +93,7 @@ pub(crate) struct Horizon {
     kept_after: Point,
     last_leap: PastLeap,
     now: u32,
+    kept_seconds: u32,
 }
 
 impl Horizon {
@@ -101,7 +102,13 @@ impl Horizon {
             // A follower whose checkpoint is hidden may need any of them.
             Err(Error::Damaged { .. }) => {
                 let kept_after = kept_after(view, collection)?;
-                Ok(Self { followers: Point::default(), kept_after, last_leap, now: 0 })
+                Ok(Self {
+                    followers: Point::default(),
+                    kept_after,
+                    last_leap,
+                    now: 0,
+                    kept_seconds: TOMBSTONE_SECONDS,
+                })
             }
             horizon => horizon,
         }
@@ -115,7 +122,8 @@ impl Horizon {
         {
             followers = followers.earliest(parse(&item?.value)?.since);
         }
-        Ok(Self { followers, kept_after, last_leap, now: unix_seconds(view.now()) })
+        let kept_seconds = if collection.is_side_table() { 0 } else { TOMBSTONE_SECONDS };
+        Ok(Self { followers, kept_after, last_leap, now: unix_seconds(view.now()), kept_seconds })
     }
 
     /// The same, but going by the checkpoints that no crash can take back, where values are kept for them.
@@ -149,6 +157,6 @@ impl Horizon {
         let removed_at =
             if seq > self.last_leap.seq { removed_at.max(self.last_leap.second) } else { removed_at };
         (seq <= self.followers.seq && expiry <= self.followers.second)
-            .then(|| removed_at.saturating_add(TOMBSTONE_SECONDS))
+            .then(|| removed_at.saturating_add(self.kept_seconds))
     }
 }

@@ -5,6 +5,7 @@
 
 mod follower;
 mod keeping;
+mod side_table;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,8 @@ pub use follower::Follower;
 pub(crate) use follower::Horizon;
 pub(crate) use keeping::CLEARED;
 pub use keeping::{Ending, KeptValue, KeptValues};
+pub(crate) use side_table::Turns;
+pub use side_table::{SideRows, SideTable, Written};
 
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;

@@ -29,6 +29,10 @@ impl Iterator for Run {
     fn next(&mut self) -> Option<EntryId> {
         self.rest.next().map(|at| self.entries[at])
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.rest.size_hint()
+    }
 }
 
 impl Memtable {
