@@ -31,6 +31,8 @@ pub(super) struct Appender {
     hour: (i64, Hour),
     /// The number of the latest day that a reading has had.
     latest_day: i64,
+    /// The most parts that any bucket had been continued to, once this batch has needed to know.
+    most_parts: Option<u32>,
 }
 
 /// The item that a bucket's new readings go to: the bucket itself, or the last that it continues in.
@@ -65,6 +67,7 @@ impl Default for Appender {
             envelopes: Rows::default(),
             hour: (0, Hour::of(Timestamp::UNIX_EPOCH)),
             latest_day: i64::MIN,
+            most_parts: None,
         }
     }
 }
@@ -88,6 +91,7 @@ impl Appender {
         batch: &Prepared,
     ) -> Result<Appended, (String, Error)> {
         self.known.start_batch(transaction.moment());
+        self.most_parts = None;
         let mut stored = 0;
         for (index, (device, time)) in batch.labels().enumerate() {
             let element = Element { rows: batch.rows(), index };
@@ -156,6 +160,11 @@ impl Appender {
             self.open.remove(device);
         }
         arrival.bucket.write(&mut self.key);
+        let most_parts = self.most_parts.map_or_else(|| transaction.mark(arrival.readings), Ok)?;
+        self.most_parts = Some(most_parts);
+        if most_parts > 1 && restore_parts(transaction, arrival, most_parts)? {
+            self.known.forget(&self.key);
+        }
         if !self.known.contains(&self.key) && self.create(transaction, arrival)? {
             return Ok(true);
         }
@@ -271,12 +280,10 @@ fn continue_bucket(
 ) -> Result<Option<Cas>> {
     let (readings, full_key, next_key) = (arrival.readings, full.to_vec(), full.part(full.part + 1).to_vec());
     let meta = transaction.meta(readings, &full_key)?.ok_or(Error::NotFound)?;
-    let link =
-        MutateSpec::upsert("next", serde_json::Value::from(String::from_utf8_lossy(&next_key)).to_string());
     match transaction.mutate_in(
         readings,
         &full_key,
-        &[link],
+        &[link_to(&next_key)],
         MutateOptions { preserve_expiry: true, ..MutateOptions::default() },
     ) {
         // Someone else filled it to the brim. Parts are found by their keys, so the link can be spared.
@@ -286,14 +293,58 @@ fn continue_bucket(
     if transaction.meta(readings, &next_key)?.is_some() {
         return Ok(None);
     }
+    transaction.raise_mark(readings, full.part + 1)?;
+    let first = MutateSpec::array_append(READINGS, arrival.element.json());
+    insert_part(transaction, arrival, &next_key, meta.expiry, first).map(Some)
+}
+
+/// Where a later part has outlived earlier ones, puts those back empty, so that its readings are found again.
+/// Returns whether there were any.
+#[cold]
+fn restore_parts(
+    transaction: &mut Transaction<'_, '_>,
+    arrival: Arrival<'_>,
+    most_parts: u32,
+) -> Result<bool> {
+    let (mut next, mut any) = (None::<(Vec<u8>, u32)>, false);
+    for part in (1..=most_parts).rev() {
+        let key = arrival.bucket.part(part).to_vec();
+        let expiry = match (transaction.meta(arrival.readings, &key), &next) {
+            (Ok(Some(meta)), _) => meta.expiry,
+            (Ok(None), Some((next_key, expiry))) => {
+                insert_part(transaction, arrival, &key, *expiry, link_to(next_key))?;
+                any = true;
+                *expiry
+            }
+            // Damage is dealt with when the bucket is read.
+            (Ok(None) | Err(Error::Damaged { .. }), _) => continue,
+            (Err(error), _) => return Err(error),
+        };
+        next = Some((key, expiry));
+    }
+    Ok(any)
+}
+
+fn link_to(next_key: &[u8]) -> MutateSpec {
+    MutateSpec::upsert("next", serde_json::Value::from(String::from_utf8_lossy(next_key)).to_string())
+}
+
+/// Inserts a bucket with no readings, and makes one change to it.
+fn insert_part(
+    transaction: &mut Transaction<'_, '_>,
+    arrival: Arrival<'_>,
+    key: &[u8],
+    expiry: u32,
+    change: MutateSpec,
+) -> Result<Cas> {
     let mut envelope = Vec::new();
     write_envelope(arrival, &mut envelope);
-    let specs = [MutateSpec::set_body(envelope), MutateSpec::array_append(READINGS, arrival.element.json())];
+    let specs = [MutateSpec::set_body(envelope), change];
     let options = MutateOptions {
         semantics: StoreSemantics::Insert,
-        expiry: Expiry::At(meta.expiry.into()),
+        expiry: Expiry::At(expiry.into()),
         flags: Some(JSON_FLAGS),
         ..MutateOptions::default()
     };
-    Ok(Some(transaction.mutate_in(readings, &next_key, &specs, options)?.cas))
+    Ok(transaction.mutate_in(arrival.readings, key, &specs, options)?.cas)
 }

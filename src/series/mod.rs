@@ -24,8 +24,8 @@ use std::cell::RefCell;
 use parking_lot::Mutex;
 use settee_storage::{Collection, CollectionSettings, Commit, Partitioning, Store};
 
-pub(crate) use derived::Deriver;
 pub use derived::{AnomalyShare, Derived, MAX_ROLLUP_FIELDS};
+pub(crate) use derived::{Deriver, daily};
 pub(crate) use devices::attach_all;
 pub use migrate::{Leftover, MigrateOptions, Migrated, Migration};
 pub use prepared::{BadReading, MAX_DEVICE_BYTES, MAX_NESTING, MAX_READING_BYTES, Prepared};

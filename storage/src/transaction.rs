@@ -196,6 +196,16 @@ impl Transaction<'_, '_> {
         Ok(meta.is_some())
     }
 
+    /// The highest number that [`Self::raise_mark`] has been given for a collection, or 0.
+    pub fn mark(&self, collection: &Collection) -> Result<u32> {
+        self.writer.mark(collection.id_in(self.store)?)
+    }
+
+    /// Keeps a number with a collection, unless it has one as high. No reader of its items sees that.
+    pub fn raise_mark(&mut self, collection: &Collection, mark: u32) -> Result<()> {
+        if mark > self.mark(collection)? { self.writer.set_mark(collection.id(), mark) } else { Ok(()) }
+    }
+
     /// Saves a follower's checkpoint.
     pub fn save(&mut self, follower: &Follower, cursor: &Cursor) -> Result<()> {
         follower.collection.id_in(self.store)?;

@@ -113,6 +113,10 @@ fn a_full_bucket_continues_in_the_item_that_it_names() {
     assert_eq!(fixture.add(&[&reading(30, 1), &all[1], &all[3]]), (1, 2));
     assert!(fixture.read("d", ..).iter().eq([&all[3], &all[0], &all[1], &all[2], &reading(30, 1)]));
     assert_eq!(fixture.device("d")["lastSeen"], "2026-12-01T08:30:00Z");
+
+    fixture.collection("readings").remove(BUCKET).unwrap();
+    assert_eq!(fixture.add(&[&all[3], &all[1], &reading(30, 1)]), (1, 2));
+    assert!(fixture.read("d", ..).iter().eq([&all[3], &all[1], &all[2], &reading(30, 1)]));
 }
 
 #[test]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::io::Write as _;
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use settee_query::{Sum, Value};
 use settee_storage::subdoc::elements;
@@ -49,7 +50,7 @@ impl Sums {
 }
 
 /// The fields' names, and each as JSON.
-pub(super) struct Fields<'a>(&'a [String], Vec<String>);
+pub(crate) struct Fields<'a>(&'a [String], Vec<String>);
 
 impl<'a> Fields<'a> {
     pub fn new(names: &'a [String]) -> Self {
@@ -57,7 +58,7 @@ impl<'a> Fields<'a> {
     }
 
     /// An element of `hours`.
-    fn print(&self, hour: usize, sums: &[Sum]) -> Vec<u8> {
+    pub fn print(&self, hour: usize, sums: &[Sum]) -> Vec<u8> {
         let mut out = Vec::with_capacity(32 + 64 * sums.len());
         out.extend_from_slice(br#"{"hour":"#);
         out.extend_from_slice(itoa::Buffer::new().format(hour).as_bytes());
@@ -174,7 +175,7 @@ impl Daily {
         }
         let body = match &self.item {
             Some(item) if self.exists() => self.spliced(&item.value, changed),
-            _ => new_body(day, changed),
+            _ => new_body(&day.serial(), day.date, changed),
         };
         Some(self.write(key(day), whole(body, note)))
     }
@@ -224,10 +225,15 @@ impl Daily {
     }
 }
 
-fn new_body(day: &Day, hours: Vec<(usize, Vec<u8>)>) -> Vec<u8> {
+/// A document with these 24 elements. `serial` is JSON.
+pub(crate) fn new_body(
+    serial: &str,
+    date: Date,
+    hours: impl IntoIterator<Item = (usize, Vec<u8>)>,
+) -> Vec<u8> {
     let mut out = Vec::with_capacity(2048);
     // Writing to memory cannot fail.
-    let _ = write!(out, r#"{{"serial":{},"day":"{}","hours":["#, day.serial(), day.date);
+    let _ = write!(out, r#"{{"serial":{serial},"day":"{date}","hours":["#);
     for (hour, element) in hours {
         out.extend((hour > 0).then_some(b','));
         out.extend_from_slice(&element);

@@ -3,7 +3,7 @@
 
 mod anomalies;
 mod catch_up;
-mod daily;
+pub(crate) mod daily;
 mod day;
 mod settings;
 mod upkeep;

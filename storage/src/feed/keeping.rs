@@ -223,7 +223,7 @@ impl Writer<'_> {
     }
 }
 
-fn plain(content: Content) -> Traits {
+pub(super) fn plain(content: Content) -> Traits {
     Traits { content, flags: 0, xattrs: Xattrs::default(), array_end: None }
 }
 

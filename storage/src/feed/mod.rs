@@ -5,6 +5,7 @@
 
 mod follower;
 mod keeping;
+mod mark;
 mod side_table;
 
 use serde::{Deserialize, Serialize};
