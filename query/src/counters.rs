@@ -16,9 +16,10 @@ pub(crate) enum Count {
     /// Those that were built, in whole or part, from their text.
     DocumentsExamined,
     IndexEntries,
+    BytesSpilled,
 }
 
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "segments_read",
     "segments_skipped",
     "blocks_read",
@@ -27,6 +28,7 @@ const NAMES: [&str; 8] = [
     "rows_on_vectors",
     "documents_examined",
     "index_entries",
+    "bytes_spilled",
 ];
 
 #[derive(Default)]

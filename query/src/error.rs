@@ -32,6 +32,8 @@ pub mod code {
     pub const CHANGED_TWICE: u32 = 5320;
     pub const INSERTED_TWICE: u32 = 5330;
     pub const MEMORY: u32 = 5500;
+    pub const SPILL: u32 = 5704;
+    pub const SPILL_QUOTA: u32 = 5005;
     pub const NO_FUNCTION: u32 = 10101;
     pub const FUNCTION_ARGUMENTS: u32 = 10104;
     pub const CALLS_TOO_DEEP: u32 = 10112;

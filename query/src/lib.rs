@@ -18,6 +18,7 @@ mod index;
 mod plan;
 mod prepared;
 mod request;
+mod spill;
 pub mod syntax;
 mod transaction;
 mod value;

@@ -28,6 +28,8 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// The bytes that it may hold at once; 1 GiB by default.
     pub memory_limit: usize,
+    /// The bytes of temporary files that it may have at once, for what outgrows its memory; 8 GiB by default.
+    pub spill_limit: u64,
     /// A collection with fewer items is read row by row, in key order, and not on vectors; 2,000 by default.
     pub min_items_for_vectors: usize,
     /// True by default. If false, no index is used and joins stay in the order in which they are written.
@@ -67,6 +69,7 @@ impl Request {
             bare_buckets: false,
             timeout: None,
             memory_limit: 1 << 30,
+            spill_limit: 8 << 30,
             min_items_for_vectors: 2_000,
             plans_by_cost: true,
             read_only: false,

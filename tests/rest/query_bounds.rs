@@ -42,7 +42,7 @@ fn depth_recursion_time_and_memory_are_bounded() {
         .fails(200, 3306);
     let late = client.query_with(ENDLESS, json!({"timeout": "50ms"})).fails(200, 1080);
     assert_eq!(late["status"], "timeout");
-    client.query_with(&format!("{FLOOD} ORDER BY a * b"), json!({"memory_quota": 2})).fails(200, 5500);
+    client.query_with(&format!("SELECT RAW ({FLOOD})"), json!({"memory_quota": 2})).fails(200, 5500);
     assert_eq!(client.query("SELECT RAW 1").rows(), json!([1]));
 }
 

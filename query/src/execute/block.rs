@@ -1,11 +1,14 @@
 //! One SELECT, from its rows to its results.
 
-use foldhash::HashSet;
+use std::mem::take;
+
+use bytes::Bytes;
 
 use super::vector::Top;
-use super::{ENOUGH, Emit, Flow, MORE, Next, Runner};
+use super::{ENOUGH, Emit, Flow, MORE, Next, Runner, go_on};
 use crate::budget::with_stack;
 use crate::plan::{Block, Body, Expr, Query};
+use crate::spill::{Rule, Sieve, Sorter};
 use crate::{Error, Result, Value};
 
 /// OFFSET and LIMIT, as they are used up.
@@ -62,37 +65,54 @@ impl<'a> Runner<'a> {
         let mut put = |runner: &mut Self, result: Value| {
             page.offer(|| emit(runner, result).inspect(|flow| wanted = *flow))
         };
-        let (mut seen, mut memory) = (HashSet::default(), self.budget().reservation());
-        let mut result = |runner: &mut Self| -> Result<Option<Value>> {
-            let result = runner.evaluate(&block.result)?;
-            if block.distinct {
-                let result = runner.admit(result.clone())?;
-                if seen.contains(&result) {
-                    return Ok(None);
-                }
-                memory.hold(std::slice::from_ref(&result))?;
-                seen.insert(result);
-            }
-            Ok(Some(result))
-        };
         let _ = if block.order.is_empty() {
-            self.rows(block, None, &mut |runner| result(runner)?.map_or(MORE, |result| put(runner, result)))?
+            self.results(block, &mut put)?
         } else {
-            let mut sorter = self.sorter(&block.order, kept)?;
-            let top = Top::new(sorter.directions[0], kept);
-            let _ = self.rows(block, top.as_ref(), &mut |runner| {
-                let keys = runner.evaluate_all(block.order.iter().map(|key| &key.value))?;
-                // DISTINCT keeps the first of like results, so it has to see them all.
-                if (block.distinct || sorter.wants(&keys))
-                    && let Some(result) = result(runner)?
-                {
-                    sorter.add(keys, result)?;
-                }
-                MORE
-            })?;
-            sorter.finish(&mut |result| put(self, result))?
+            self.sorted(block, kept, &mut put)?
         };
         Ok(wanted)
+    }
+
+    fn results(&mut self, block: &Block, emit: Emit<'_, 'a>) -> Flow {
+        let mut all = |runner: &mut Self, emit: Emit<'_, 'a>| {
+            runner.rows(block, None, &mut |runner| {
+                runner.evaluate(&block.result).and_then(|row| emit(runner, row))
+            })
+        };
+        if block.distinct {
+            self.sift(Sieve::new(self.context, Rule::Except), &mut all, emit)
+        } else {
+            all(self, emit)
+        }
+    }
+
+    /// Gives the first `kept` results, at least.
+    fn sorted(&mut self, block: &Block, kept: usize, emit: Emit<'_, 'a>) -> Flow {
+        let directions = self.directions(&block.order)?;
+        let (mut sorter, mut key) = (Sorter::keeping(self.context, kept), Vec::new());
+        let mut sieve = block.distinct.then(|| Sieve::new(self.context, Rule::Except));
+        let top = Top::new(directions[0], kept);
+        let _ = self.rows(block, top.as_ref(), &mut |runner| {
+            key.clear();
+            runner.sort_key(&block.order, &directions, &mut key)?;
+            // DISTINCT keeps the first of like results, so it has to see them all.
+            if let Some(sieve) = &mut sieve {
+                let result = runner.variable(&block.result)?;
+                if sieve.offer(&result, || Bytes::copy_from_slice(&key).into())? && sorter.wants(&key) {
+                    sorter.add(&key, [result])?;
+                }
+            } else if sorter.wants(&key) {
+                sorter.add(&key, [runner.evaluate(&block.result)?])?;
+            }
+            MORE
+        })?;
+        if let Some(sieve) = sieve {
+            let _ = sieve.finish(&mut |result, key| match key {
+                Value::Binary(key) if sorter.wants(key) => sorter.add(key, [result]).and(MORE),
+                _ => MORE,
+            })?;
+        }
+        sorter.finish(&mut |_, row| emit(self, take(&mut row[0])))
     }
 
     fn set(&mut self, variables: &[(usize, Expr)]) -> Result<()> {

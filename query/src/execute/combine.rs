@@ -1,11 +1,10 @@
 //! UNION, INTERSECT and EXCEPT.
 
-use foldhash::{HashMap, HashSet};
-
 use super::{Emit, Flow, MORE, Runner, go_on};
 use crate::Value;
 use crate::budget::with_stack;
 use crate::plan::Query;
+use crate::spill::{Rule, Sieve};
 use crate::syntax::{SetOperation, SetOperator};
 
 impl<'a> Runner<'a> {
@@ -15,51 +14,52 @@ impl<'a> Runner<'a> {
         others: &[(SetOperation, Query)],
         emit: Emit<'_, 'a>,
     ) -> Flow {
-        let Some((&(operation, _), _)) = others.split_last() else { return self.query(first, emit) };
-        let mut memory = self.budget().reservation();
-        let mut seen = HashSet::default();
-        let mut put = |runner: &mut Self, row: Value| {
-            if !operation.all {
-                let row = runner.admit(row.clone())?;
-                if seen.contains(&row) {
-                    return MORE;
-                }
-                memory.hold(std::slice::from_ref(&row))?;
-                seen.insert(row);
+        let Some(((operation, right), earlier)) = others.split_last() else { return self.query(first, emit) };
+        let rule = match (operation.operator, operation.all) {
+            (SetOperator::Union, true) => return self.unite(first, others, true, emit),
+            (SetOperator::Union, false) => {
+                let sieve = Sieve::new(self.context, Rule::Except);
+                return self.sift(sieve, &mut |runner, emit| runner.unite(first, others, false, emit), emit);
             }
-            emit(runner, row)
+            (SetOperator::Intersect, true) => Rule::IntersectAll,
+            (SetOperator::Intersect, false) => Rule::Intersect,
+            (SetOperator::Except, true) => Rule::ExceptAll,
+            (SetOperator::Except, false) => Rule::Except,
         };
-        if operation.operator == SetOperator::Union {
-            // A run of like unions is one loop, so that a row does not pass through each of them.
-            let is_covered =
-                |other: &SetOperation| other.operator == SetOperator::Union && (other.all || !operation.all);
-            let (earlier, run) = others.split_at(
-                others.iter().rposition(|(other, _)| !is_covered(other)).map_or(0, |last| last + 1),
-            );
-            go_on!(with_stack(|| self.combine(first, earlier, &mut put)));
-            for (_, query) in run {
-                go_on!(self.query(query, &mut put));
-            }
-            return MORE;
+        let mut sieve = Sieve::new(self.context, rule);
+        let _ = self.query(right, &mut |runner, row| sieve.note(&runner.admit(row)?).and(MORE))?;
+        with_stack(|| self.sift(sieve, &mut |runner, emit| runner.combine(first, earlier, emit), emit))
+    }
+
+    /// A run of like unions is one loop, so that a row does not pass through each of them.
+    fn unite(
+        &mut self,
+        first: &Query,
+        others: &[(SetOperation, Query)],
+        all: bool,
+        emit: Emit<'_, 'a>,
+    ) -> Flow {
+        let is_covered = |other: &SetOperation| other.operator == SetOperator::Union && (other.all || !all);
+        let (earlier, run) = others
+            .split_at(others.iter().rposition(|(other, _)| !is_covered(other)).map_or(0, |last| last + 1));
+        go_on!(with_stack(|| self.combine(first, earlier, emit)));
+        for (_, query) in run {
+            go_on!(self.query(query, emit));
         }
-        let (earlier, right) = (&others[..others.len() - 1], &others[others.len() - 1].1);
-        let (mut counts, mut memory) = (HashMap::<Value, usize>::default(), self.budget().reservation());
-        let _ = self.query(right, &mut |_, row| {
-            memory.hold(std::slice::from_ref(&row))?;
-            *counts.entry(row).or_default() += 1;
-            MORE
-        })?;
-        with_stack(|| {
-            self.combine(first, earlier, &mut |runner, row| {
-                let row = runner.admit(row)?;
-                let count = counts.get_mut(&row).filter(|count| **count > 0);
-                let is_in_both = count.map(|count| *count -= usize::from(operation.all)).is_some();
-                if is_in_both == (operation.operator == SetOperator::Intersect) {
-                    put(runner, row)
-                } else {
-                    MORE
-                }
-            })
-        })
+        MORE
+    }
+
+    /// Gives those of the source's rows that pass.
+    pub(super) fn sift(
+        &mut self,
+        mut sieve: Sieve<'a>,
+        source: &mut dyn FnMut(&mut Self, Emit<'_, 'a>) -> Flow,
+        emit: Emit<'_, 'a>,
+    ) -> Flow {
+        go_on!(source(self, &mut |runner, row| {
+            let row = runner.admit(row)?;
+            if sieve.offer(&row, Value::default)? { emit(runner, row) } else { MORE }
+        }));
+        sieve.finish(&mut |row, _| emit(self, row))
     }
 }

@@ -1,17 +1,23 @@
 //! GROUP BY and aggregates.
 
 use std::hash::BuildHasher;
+use std::mem::take;
 
 use hashbrown::HashTable;
 
 use super::{Flow, MORE, Next, Runner, go_on};
-use crate::budget::Reservation;
+use crate::budget::{Reservation, Spillable, table_entry_bytes};
+use crate::context::Context;
 use crate::functions::aggregates::Accumulator;
 use crate::plan::{Block, Group};
+use crate::spill::{Sorter, key};
 use crate::{Result, Value};
 
 /// Up to this many groups come out in order of their keys, so that a result does not vary from run to run.
 const MAX_SORTED: usize = 10_000;
+
+/// About what an accumulator that keeps its values takes for the first.
+const FIRST_VALUE_BYTES: usize = 192;
 
 pub(super) struct Groups<'p, 'a> {
     pub plan: &'p Group,
@@ -20,41 +26,76 @@ pub(super) struct Groups<'p, 'a> {
     /// Each group's in turn.
     keys: Vec<Value>,
     accumulators: Vec<Accumulator>,
-    memory: Reservation<'a>,
+    context: &'a Context<'a>,
+    memory: Spillable<'a>,
+    /// In place of `memory` if there are no keys: one group would come back from disk as large as it went.
+    pinned: Reservation<'a>,
+    /// What a new group takes, besides its keys.
+    group_bytes: usize,
+    /// What the accumulators have taken since they were new.
+    grown: usize,
+    /// Groups that made way for others: their keys, and then their saved accumulators.
+    spilled: Option<Sorter<'a>>,
     /// The keys of the row in hand.
     row: Vec<Value>,
 }
 
 impl<'p, 'a> Groups<'p, 'a> {
     pub fn new(plan: &'p Group, runner: &Runner<'a>) -> Result<Self> {
-        let (hasher, numbers, keys, accumulators, row) = Default::default();
-        let mut groups =
-            Self { plan, hasher, numbers, keys, accumulators, memory: runner.budget().reservation(), row };
+        let (context, budget) = (runner.context, runner.budget());
+        let (hasher, numbers, keys, accumulators, row, grown, spilled) = Default::default();
+        let (memory, pinned) = (budget.spillable(), budget.reservation());
+        // On average a third of a growing vector is unused.
+        let bytes = |new: Accumulator| {
+            size_of_val(&new) * 3 / 2 + usize::from(new.keeps_values()) * FIRST_VALUE_BYTES
+        };
+        let group_bytes =
+            table_entry_bytes::<(u64, usize)>() + new_accumulators(plan).map(bytes).sum::<usize>();
+        let mut groups = Self {
+            plan,
+            hasher,
+            numbers,
+            keys,
+            accumulators,
+            context,
+            memory,
+            pinned,
+            group_bytes,
+            grown,
+            spilled,
+            row,
+        };
         if plan.keys.is_empty() {
             groups.find(&[])?;
         }
         Ok(groups)
     }
 
-    /// The number of the group with these keys, which is added if it is new.
+    /// The number of the group with these keys, which is added if it is new. It holds until [`Self::make_room`].
     #[inline]
     pub fn find(&mut self, keys: &[Value]) -> Result<usize> {
+        let (number, is_new) = self.number(keys)?;
+        if is_new {
+            self.keys.extend_from_slice(keys);
+            self.accumulators.extend(new_accumulators(self.plan));
+        }
+        Ok(number)
+    }
+
+    /// Also says whether the group is new, in which case the caller must add its keys and accumulators.
+    #[inline]
+    fn number(&mut self, keys: &[Value]) -> Result<(usize, bool)> {
         let hash = self.hasher.hash_one(keys);
         if let Some((_, number)) =
             self.numbers.find(hash, |&(other, number)| other == hash && self.keys_of(number) == keys)
         {
-            return Ok(*number);
+            return Ok((*number, false));
         }
         self.memory.hold(keys)?;
-        self.memory
-            .grow(size_of::<Accumulator>() * self.plan.aggregates.len() + 2 * size_of::<(u64, usize)>())?;
+        self.memory.grow(self.group_bytes);
         let number = self.numbers.len();
         self.numbers.insert_unique(hash, (hash, number), |(hash, _)| *hash);
-        self.keys.extend_from_slice(keys);
-        self.accumulators.extend(
-            self.plan.aggregates.iter().map(|(_, call)| Accumulator::new(call.function, call.distinct)),
-        );
-        Ok(number)
+        Ok((number, true))
     }
 
     #[inline]
@@ -70,7 +111,34 @@ impl<'p, 'a> Groups<'p, 'a> {
     /// Counts memory that accumulators have taken.
     #[inline]
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
-        if bytes == 0 { Ok(()) } else { self.memory.grow(bytes) }
+        self.grown += bytes;
+        match bytes {
+            0 => {}
+            _ if self.plan.keys.is_empty() => self.pinned.grow(bytes)?,
+            _ => self.memory.grow(bytes),
+        }
+        Ok(())
+    }
+
+    /// Moves the groups to disk if memory is short. Call it between rows or blocks.
+    #[inline]
+    pub fn make_room(&mut self) -> Result<()> {
+        if self.memory.should_spill() && !self.plan.keys.is_empty() { self.spill() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn spill(&mut self) -> Result<()> {
+        let sorter = self.spilled.get_or_insert_with(|| Sorter::new(self.context));
+        let (mut accumulators, mut bytes) = (take(&mut self.accumulators).into_iter(), Vec::new());
+        (self.numbers, self.grown) = Default::default();
+        for keys in take(&mut self.keys).chunks_mut(self.plan.keys.len()) {
+            bytes.clear();
+            keys.iter().for_each(|value| key::write(value, &mut bytes));
+            let saved = accumulators.by_ref().take(self.plan.aggregates.len()).map(Accumulator::save);
+            sorter.add(&bytes, keys.iter_mut().map(take).chain(saved))?;
+        }
+        self.memory = self.context.facts.budget.spillable();
+        Ok(())
     }
 
     /// Adds the row that is in the frame.
@@ -90,20 +158,46 @@ impl<'p, 'a> Groups<'p, 'a> {
                 self.grow(bytes)?;
             }
         }
-        Ok(())
+        self.make_room()
     }
 
     /// Takes in the groups that another thread has found.
     pub fn merge(&mut self, mut other: Self) -> Result<()> {
-        let mut accumulators = std::mem::take(&mut other.accumulators).into_iter();
-        for theirs in 0..other.numbers.len() {
-            let number = self.find(other.keys_of(theirs))?;
-            for (index, accumulator) in accumulators.by_ref().take(self.plan.aggregates.len()).enumerate() {
-                self.accumulator(number, index).merge(accumulator);
+        if self.spilled.is_some() || other.spilled.is_some() {
+            self.spill()?;
+            other.spill()?;
+            return self
+                .spilled
+                .as_mut()
+                .zip(other.spilled)
+                .map_or(Ok(()), |(ours, theirs)| ours.append(theirs));
+        }
+        let Self { mut keys, accumulators, numbers, grown, memory, pinned, .. } = other;
+        let (count, mut accumulators) = (numbers.len(), accumulators.into_iter());
+        drop((numbers, memory, pinned));
+        let (key_count, width) = (self.plan.keys.len(), self.plan.aggregates.len());
+        for theirs in 0..count {
+            let (keys, accumulators) =
+                (&mut keys[theirs * key_count..][..key_count], accumulators.by_ref().take(width));
+            match self.number(keys)? {
+                (_, true) => {
+                    self.keys.extend(keys.iter_mut().map(take));
+                    self.accumulators.extend(accumulators);
+                }
+                (number, false) => {
+                    self.accumulators[number * width..]
+                        .iter_mut()
+                        .zip(accumulators)
+                        .for_each(|(ours, theirs)| ours.merge(theirs));
+                }
             }
         }
-        Ok(())
+        self.grow(grown)
     }
+}
+
+fn new_accumulators(plan: &Group) -> impl Iterator<Item = Accumulator> {
+    plan.aggregates.iter().map(|(_, call)| Accumulator::new(call.function, call.distinct))
 }
 
 impl<'a> Runner<'a> {
@@ -116,19 +210,60 @@ impl<'a> Runner<'a> {
                 groups
             }
         };
+        if groups.spilled.is_some() {
+            groups.spill()?;
+        }
+        if let Some(spilled) = groups.spilled.take() {
+            return self.spilled_groups(plan, spilled, next);
+        }
         let mut order = Vec::from_iter(0..groups.numbers.len());
         if order.len() <= MAX_SORTED {
             order.sort_unstable_by_key(|&number| groups.keys_of(number));
         }
+        let (key_count, width) = (plan.keys.len(), plan.aggregates.len());
         for number in order {
-            self.tick()?;
-            self.drawn.clear();
-            self.frame.restore(plan.keys.iter().map(|(slot, _)| *slot), groups.keys_of(number));
-            for (index, (slot, _)) in plan.aggregates.iter().enumerate() {
-                self.frame.slots[*slot] = groups.accumulator(number, index).finish();
-            }
-            go_on!(self.steps(&plan.steps, next));
+            let keys = &mut groups.keys[number * key_count..][..key_count];
+            go_on!(self.finish_group(plan, keys, &groups.accumulators[number * width..][..width], next));
         }
         MORE
+    }
+
+    /// Puts each group together from its parts, which sorting has made neighbours.
+    fn spilled_groups(&mut self, plan: &Group, parts: Sorter<'a>, next: Next<'_, 'a>) -> Flow {
+        let (mut last, mut keys, mut accumulators) = (Vec::new(), Vec::new(), Vec::new());
+        let mut memory = self.budget().reservation();
+        go_on!(parts.finish(&mut |key, part| {
+            let (own_keys, saved) = part.split_at_mut(plan.keys.len());
+            if last != key {
+                if !last.is_empty() {
+                    go_on!(self.finish_group(plan, &mut keys, &accumulators, next));
+                }
+                key.clone_into(&mut last);
+                keys.splice(.., own_keys.iter_mut().map(take));
+                accumulators.splice(.., new_accumulators(plan));
+                memory = self.budget().reservation();
+            }
+            memory
+                .grow(accumulators.iter_mut().zip(saved).map(|(total, saved)| total.add_saved(saved)).sum())
+                .and(MORE)
+        }));
+        self.finish_group(plan, &mut keys, &accumulators, next)
+    }
+
+    #[inline]
+    fn finish_group(
+        &mut self,
+        plan: &Group,
+        keys: &mut [Value],
+        accumulators: &[Accumulator],
+        next: Next<'_, 'a>,
+    ) -> Flow {
+        self.tick()?;
+        self.drawn.clear();
+        self.frame.take_in(plan.keys.iter().map(|(slot, _)| *slot), keys);
+        for ((slot, _), accumulator) in plan.aggregates.iter().zip(accumulators) {
+            self.frame.slots[*slot] = accumulator.finish();
+        }
+        self.steps(&plan.steps, next)
     }
 }

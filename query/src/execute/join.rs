@@ -2,17 +2,16 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
-
 use super::evaluate::equals_itself;
 use super::scan::one_or_many;
 use super::{Flow, Kept, MORE, Next, Runner, go_on};
 use crate::budget::with_stack;
 use crate::plan::{Expr, Join, Source, Step, Table};
+use crate::spill::{Lookup, LookupBuilder};
 use crate::{Array, Result, Value};
 
-/// A source's rows by their join keys. Each row is its value and, if it has one, its `META()`.
-pub(super) type Rows = HashMap<Vec<Value>, Vec<Value>>;
+/// A row's join keys, which are seldom so many that they take an allocation.
+type Keys = smallvec::SmallVec<[Value; 4]>;
 
 impl<'a> Runner<'a> {
     pub(super) fn steps(&mut self, mut steps: &[Step], next: Next<'_, 'a>) -> Flow {
@@ -76,7 +75,10 @@ impl<'a> Runner<'a> {
 
     fn matches(&mut self, join: &Join, next: Next<'_, 'a>) -> Flow {
         let Some(table) = &join.table else { return self.source(join, &join.on, next) };
-        let Some(wanted) = self.keys(table.keys.iter().map(|(_, theirs)| theirs))? else { return MORE };
+        let mut wanted = Keys::new();
+        if !self.keys(table.keys.iter().map(|(_, theirs)| theirs), &mut wanted)? {
+            return MORE;
+        }
         let mut visit = |runner: &mut Self| if runner.all_hold(&join.on)? { next(runner) } else { MORE };
         let rows = match self.frame.recall(table.memo, &table.inputs) {
             Some(Kept::Table(rows)) => rows.clone(),
@@ -85,12 +87,14 @@ impl<'a> Runner<'a> {
                 // A table pays only if it is used again, so the first row reads the source itself.
                 self.remember(table.memo, &table.inputs, Kept::Nothing, self.budget().reservation());
                 return self.source(join, &table.filters, &mut |runner| {
-                    let keys = runner.keys(table.keys.iter().map(|(ours, _)| ours))?;
-                    if keys.as_ref() == Some(&wanted) { visit(runner) } else { MORE }
+                    let mut keys = Keys::new();
+                    let can_match = runner.keys(table.keys.iter().map(|(ours, _)| ours), &mut keys)?;
+                    if can_match && keys == wanted { visit(runner) } else { MORE }
                 });
             }
         };
-        for row in rows.get(&wanted).into_iter().flat_map(|rows| rows.chunks(join.slots().count())) {
+        let mut matches = rows.find(&wanted);
+        while let Some(row) = matches.next()? {
             self.tick()?;
             self.frame.restore(join.slots(), row);
             go_on!(visit(self));
@@ -98,24 +102,30 @@ impl<'a> Runner<'a> {
         MORE
     }
 
-    /// None if one of them can equal nothing.
-    fn keys<'e>(&mut self, keys: impl Iterator<Item = &'e Expr>) -> Result<Option<Vec<Value>>> {
-        Ok(Some(self.evaluate_all(keys)?).filter(|keys| keys.iter().all(equals_itself)))
+    /// Returns false if one of them can equal nothing.
+    #[inline]
+    fn keys<'e>(&mut self, exprs: impl Iterator<Item = &'e Expr>, keys: &mut Keys) -> Result<bool> {
+        for expr in exprs {
+            keys.push(self.evaluate(expr)?);
+        }
+        Ok(keys.iter().all(equals_itself))
     }
 
-    fn build(&mut self, join: &Join, table: &Table) -> Result<Rc<Rows>> {
-        let (mut rows, mut memory) = (Rows::default(), self.budget().reservation());
-        let slots: Vec<_> = join.slots().collect();
+    fn build(&mut self, join: &Join, table: &Table) -> Result<Rc<Lookup<'a>>> {
+        // The table for other inputs makes way first.
+        self.frame.memos[table.memo] = None;
+        let mut rows =
+            LookupBuilder::new(self.context, table.keys.len(), table.keys.len() + join.slots().count());
         let _ = self.source(join, &table.filters, &mut |runner| {
-            if let Some(keys) = runner.keys(table.keys.iter().map(|(ours, _)| ours))? {
-                let row = runner.frame.values(&slots);
-                memory.hold(&keys).and_then(|()| memory.hold(&row))?;
-                rows.entry(keys).or_default().extend(row);
+            let mut row = Keys::new();
+            if runner.keys(table.keys.iter().map(|(ours, _)| ours), &mut row)? {
+                row.extend(join.slots().map(|slot| runner.frame.slots[slot].clone()));
+                rows.add(&mut row)?;
             }
             MORE
         })?;
-        let rows = Rc::new(rows);
-        self.remember(table.memo, &table.inputs, Kept::Table(rows.clone()), memory);
+        let rows = Rc::new(rows.finish()?);
+        self.remember(table.memo, &table.inputs, Kept::Table(rows.clone()), self.budget().reservation());
         Ok(rows)
     }
 

@@ -20,10 +20,13 @@ mod window;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
+#[cfg(test)]
+pub(crate) use self::sort::compare;
 use crate::budget::{Budget, Reservation};
 use crate::context::Context;
 use crate::functions::Env;
 use crate::plan::{Layout, Program, Slot, Work};
+use crate::spill::Lookup;
 use crate::syntax::Name;
 use crate::{Result, Value};
 
@@ -33,7 +36,7 @@ const TICKS_PER_CHECK: u32 = 128;
 /// Whether more rows are wanted.
 pub(crate) type Flow = Result<ControlFlow<()>>;
 pub(crate) const MORE: Flow = Ok(ControlFlow::Continue(()));
-const ENOUGH: Flow = Ok(ControlFlow::Break(()));
+pub(crate) const ENOUGH: Flow = Ok(ControlFlow::Break(()));
 
 /// Is given each row, which is in the frame.
 type Next<'n, 'a> = &'n mut dyn FnMut(&mut Runner<'a>) -> Flow;
@@ -48,7 +51,7 @@ macro_rules! go_on {
         }
     };
 }
-use go_on;
+pub(crate) use go_on;
 
 /// The state of one thread of a running statement.
 pub(crate) struct Runner<'a> {
@@ -74,19 +77,19 @@ struct Frame<'a> {
 /// Something that holds for as long as its inputs are the same.
 struct Memo<'a> {
     inputs: Vec<Value>,
-    kept: Kept,
+    kept: Kept<'a>,
     _memory: Reservation<'a>,
 }
 
-enum Kept {
+enum Kept<'a> {
     /// Only that it has been asked for once.
     Nothing,
     Value(Value),
     Set(evaluate::Members),
-    Table(Rc<join::Rows>),
+    Table(Rc<Lookup<'a>>),
 }
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
     fn new(layout: &Layout) -> Self {
         Self {
             slots: vec![Value::Missing; layout.names.len()],
@@ -102,7 +105,12 @@ impl Frame<'_> {
         slots.into_iter().zip(values).for_each(|(slot, value)| self.slots[slot].clone_from(value));
     }
 
-    fn recall(&self, memo: usize, inputs: &[Slot]) -> Option<&Kept> {
+    /// As [`Self::restore`], but it takes the values.
+    fn take_in(&mut self, slots: impl IntoIterator<Item = Slot>, values: &mut [Value]) {
+        slots.into_iter().zip(values).for_each(|(slot, value)| self.slots[slot] = std::mem::take(value));
+    }
+
+    fn recall(&self, memo: usize, inputs: &[Slot]) -> Option<&Kept<'a>> {
         let memo = self.memos[memo].as_ref()?;
         inputs
             .iter()
@@ -182,7 +190,7 @@ impl<'a> Runner<'a> {
         if self.ticks.is_multiple_of(TICKS_PER_CHECK) { self.budget().check_time() } else { Ok(()) }
     }
 
-    fn remember(&mut self, memo: usize, inputs: &[Slot], kept: Kept, memory: Reservation<'a>) {
+    fn remember(&mut self, memo: usize, inputs: &[Slot], kept: Kept<'a>, memory: Reservation<'a>) {
         self.frame.memos[memo] = Some(Memo { inputs: self.frame.values(inputs), kept, _memory: memory });
     }
 }

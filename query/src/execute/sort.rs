@@ -1,24 +1,15 @@
-//! ORDER BY, which with a LIMIT keeps only the rows that can still be wanted.
+//! The terms of ORDER BY.
 
 use std::cmp::Ordering;
 
-use super::{Flow, MORE, Runner, go_on};
-use crate::budget::{Budget, Reservation};
+use super::Runner;
 use crate::plan::{Expr, SortKey};
+use crate::spill::key;
+pub(super) use crate::spill::key::Direction;
 use crate::{Error, Result, Value};
 
-/// With a LIMIT, at least this many rows are gathered between two prunings.
-const SLACK: usize = 64;
-
-/// How one key sorts.
-#[derive(Clone, Copy)]
-pub(super) struct Direction {
-    pub descending: bool,
-    pub nulls_first: bool,
-}
-
 #[inline]
-pub(super) fn compare(directions: &[Direction], a: &[Value], b: &[Value]) -> Ordering {
+pub(crate) fn compare(directions: &[Direction], a: &[Value], b: &[Value]) -> Ordering {
     for ((direction, a), b) in directions.iter().zip(a).zip(b) {
         let order = match (a.is_valued(), b.is_valued()) {
             (a, b) if a != b => {
@@ -38,64 +29,19 @@ pub(super) fn compare(directions: &[Direction], a: &[Value], b: &[Value]) -> Ord
     Ordering::Equal
 }
 
-/// A stable sort.
-pub(super) struct Sorter<'a> {
-    pub directions: Vec<Direction>,
-    /// How many of the first rows are wanted.
-    kept: usize,
-    /// Each row is its keys and then its result.
-    rows: Vec<Vec<Value>>,
-    /// Whether the first `kept` rows are in order, so that the last of them is one to beat.
-    is_pruned: bool,
-    budget: &'a Budget,
-    memory: Reservation<'a>,
-}
-
-impl Sorter<'_> {
+impl Runner<'_> {
+    /// Adds the row's terms to a key.
     #[inline]
-    pub fn wants(&self, keys: &[Value]) -> bool {
-        !self.is_pruned || compare(&self.directions, keys, &self.rows[self.kept - 1]).is_lt()
-    }
-
-    pub fn add(&mut self, mut row: Vec<Value>, result: Value) -> Result<()> {
-        row.push(result);
-        self.memory.hold(&row)?;
-        self.rows.push(row);
-        if self.rows.len() >= self.kept.saturating_mul(2).saturating_add(SLACK) {
-            self.prune();
-            self.is_pruned = true;
-            self.memory = self.budget.reservation();
-            self.rows.iter().try_for_each(|row| self.memory.hold(row))?;
+    pub(super) fn sort_key(
+        &mut self,
+        terms: &[SortKey],
+        directions: &[Direction],
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        for (term, &direction) in terms.iter().zip(directions) {
+            key::write_directed(&self.variable(&term.value)?, direction, out);
         }
         Ok(())
-    }
-
-    pub fn finish(mut self, emit: &mut dyn FnMut(Value) -> Flow) -> Flow {
-        self.prune();
-        self.budget.check_time()?;
-        for mut row in self.rows {
-            go_on!(emit(row.pop().unwrap_or_default()));
-        }
-        MORE
-    }
-
-    fn prune(&mut self) {
-        self.rows.sort_by(|a, b| compare(&self.directions, a, b));
-        self.rows.truncate(self.kept);
-    }
-}
-
-impl<'a> Runner<'a> {
-    pub(super) fn sorter(&mut self, keys: &[SortKey], kept: usize) -> Result<Sorter<'a>> {
-        let (directions, budget) = (self.directions(keys)?, self.budget());
-        Ok(Sorter {
-            directions,
-            kept,
-            rows: Vec::new(),
-            is_pruned: false,
-            budget,
-            memory: budget.reservation(),
-        })
     }
 
     pub(super) fn directions(&mut self, keys: &[SortKey]) -> Result<Vec<Direction>> {

@@ -152,6 +152,31 @@ impl Accumulator {
         }
     }
 
+    /// The state, for [`Self::add_saved`].
+    pub fn save(self) -> Value {
+        match self.state {
+            State::Count(count) => count.into(),
+            State::Sum(sum) => Value::Array(sum.save().into()),
+            State::Moments(moments) => Value::Array(moments.save().into()),
+            State::Extreme(best) => best,
+            State::Values(values) => values.into(),
+            State::Distinct(distinct) => distinct.0.into_iter().collect(),
+        }
+    }
+
+    /// Takes in the saved state of another of the same kind. Returns the number of bytes that it newly holds.
+    pub fn add_saved(&mut self, saved: &Value) -> usize {
+        let parts = saved.as_array().map_or(&[][..], |parts| parts);
+        match &mut self.state {
+            State::Count(count) => *count += saved.as_i64().unwrap_or_default() as u64,
+            State::Sum(sum) => sum.merge(&Sum::restore(parts)),
+            State::Moments(moments) => moments.merge(&Moments::restore(parts)),
+            State::Extreme(_) => return self.add(saved),
+            _ => return parts.iter().map(|value| self.add(value)).sum(),
+        }
+        0
+    }
+
     pub fn finish(&self) -> Value {
         match &self.state {
             State::Count(count) => (*count).into(),

@@ -10,6 +10,8 @@ const MAX_EXACT: f64 = 1e6;
 /// The state of SUM and AVG. Integers and short decimals, which is what sensors report, are summed exactly, so rows
 /// and vectors in any order give one answer. The sum of other numbers is compensated.
 #[derive(Clone, Copy, Debug, Default)]
+// Every accumulator is as large as this, and there may be millions.
+#[repr(Rust, packed(8))]
 pub struct Sum {
     /// How many numbers there have been.
     pub count: u64,
@@ -89,6 +91,22 @@ impl Sum {
         self.lost += other.lost;
     }
 
+    /// The state, as values from which [`Self::restore`] makes it again.
+    pub fn save(&self) -> [Value; 5] {
+        let [count, high, low] =
+            [self.count as i64, (self.exact >> 64) as i64, self.exact as i64].map(Value::Int);
+        [count, high, low, self.floats.into(), self.lost.into()]
+    }
+
+    /// The opposite of [`Self::save`].
+    pub fn restore(saved: &[Value]) -> Self {
+        use Value::{Float, Int};
+        let &[Int(count), Int(high), Int(low), Float(floats), Float(lost)] = saved else {
+            return Self::default();
+        };
+        Self { count: count as u64, exact: i128::from(high) << 64 | i128::from(low as u64), floats, lost }
+    }
+
     /// Zero if there were no numbers.
     pub fn total(&self) -> Value {
         match i64::try_from(self.exact / UNITS) {
@@ -136,6 +154,19 @@ impl Moments {
         let distance = number - self.mean;
         self.mean += distance / self.count as f64;
         self.squares += distance * (number - self.mean);
+    }
+
+    /// The state, as values from which [`Self::restore`] makes it again.
+    pub fn save(&self) -> [Value; 3] {
+        [Value::Int(self.count as i64), self.mean.into(), self.squares.into()]
+    }
+
+    /// The opposite of [`Self::save`].
+    pub fn restore(saved: &[Value]) -> Self {
+        let &[Value::Int(count), Value::Float(mean), Value::Float(squares)] = saved else {
+            return Self::default();
+        };
+        Self { count: count as u64, mean, squares }
     }
 
     pub fn merge(&mut self, other: &Self) {

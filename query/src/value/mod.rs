@@ -18,6 +18,9 @@ pub(crate) use print::{write_float, write_string};
 /// How many arrays and objects deep a value may go.
 pub(crate) const MAX_DEPTH: usize = 256;
 
+/// What a block of the heap takes besides its contents: a count, a capacity and the allocator's own share.
+const BLOCK_BYTES: usize = 32;
+
 /// A string that is cheap to clone.
 pub type Text = ecow::EcoString;
 /// An array that is cheap to clone, and is copied when a clone is changed. It may hold MISSING, which prints as `null`.
@@ -145,9 +148,12 @@ impl Value {
     /// Takes the value's size from `room`. Fails if it is too deep, or leaves no room.
     pub(crate) fn measure(&self, room: &mut usize, depth: usize) -> Option<()> {
         let own = match self {
-            Self::String(text) => text.len(),
-            Self::Binary(bytes) => bytes.len(),
-            Self::Object(object) => object.iter().map(|(name, _)| name.len().max(size_of::<Text>())).sum(),
+            Self::String(text) if text.len() > Text::INLINE_LIMIT => BLOCK_BYTES + text.len(),
+            Self::Binary(bytes) => 2 * BLOCK_BYTES + bytes.len(),
+            Self::Array(array) => BLOCK_BYTES + (array.capacity() - array.len()) * size_of::<Self>(),
+            Self::Object(object) => {
+                BLOCK_BYTES + object.iter().map(|(name, _)| name.len().max(size_of::<Text>())).sum::<usize>()
+            }
             _ => 0,
         };
         *room = room.saturating_sub(size_of::<Self>() + own);

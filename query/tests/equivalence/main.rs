@@ -6,11 +6,12 @@ mod data;
 mod indexes;
 mod statements;
 
-use settee_query::{Engine, Request, Value};
+use settee_query::{Engine, Request, Value, code};
 
 use crate::data::Data;
 use crate::statements::Statement;
 
+const TINY_BUDGET: usize = 96 << 10;
 const ROUNDS: usize = 5;
 const STATEMENTS_PER_ROUND: usize = 30;
 
@@ -54,8 +55,12 @@ fn seeds() -> std::ops::Range<u64> {
 
 /// Runs random statements both ways, between random changes. Returns the sum of a counter of EXPLAIN ANALYZE.
 fn compare(other: impl Fn(Request) -> Request, counter: &str) -> i64 {
+    compare_on(seeds(), other, counter)
+}
+
+fn compare_on(seeds: impl Iterator<Item = u64>, other: impl Fn(Request) -> Request, counter: &str) -> i64 {
     let (mut total, mut answered) = (0, 0);
-    for seed in seeds() {
+    for seed in seeds {
         let mut data = Data::new(seed);
         let engine = Engine::new(data.store.clone());
         for _ in 0..ROUNDS {
@@ -67,7 +72,15 @@ fn compare(other: impl Fn(Request) -> Request, counter: &str) -> i64 {
                     [plain(), other(plain())].map(|request| rows(&engine, &statement, request));
                 match (&expected, &found) {
                     (Ok(expected), Ok(found)) if is_close(expected, found) => answered += 1,
-
+                    // The values that one group keeps have to fit.
+                    (Ok(_), Err(code::MEMORY))
+                        if other(plain()).memory_limit == TINY_BUDGET
+                            && ["ARRAY_AGG(", "MEDIAN(", "(DISTINCT"]
+                                .iter()
+                                .any(|call| statement.text.contains(call)) =>
+                    {
+                        continue;
+                    }
                     _ => panic!(
                         "seed {seed}: {}\nexpected {}\n   found {}",
                         statement.text,
@@ -93,4 +106,12 @@ fn show(rows: &Result<Value, u32>) -> String {
 #[test]
 fn vectors_give_what_rows_give() {
     assert!(compare(|request| Request { min_items_for_vectors: 0, ..request }, "rows_on_vectors") > 10_000);
+}
+
+#[test]
+fn spilling_gives_what_memory_gives() {
+    for (first, min_items_for_vectors) in [(1, 0), (2, usize::MAX)] {
+        let tiny = |request| Request { memory_limit: TINY_BUDGET, min_items_for_vectors, ..request };
+        assert!(compare_on(seeds().skip(first).step_by(4), tiny, "bytes_spilled") > 1_000_000);
+    }
 }

@@ -52,6 +52,7 @@ const JOINS: &[&str] = &[
     "LEFT JOIN devices d ON KEYS 'device::' || b.serial",
     "JOIN devices d ON META(d).id = 'device::' || b.serial AND d.floor > b.at.level",
     "LET d = (SELECT RAW e FROM devices e WHERE e.serial = b.serial ORDER BY e.floor)[0]",
+    "LEFT JOIN readings d ON d.start = b.start AND d.at.level = b.at.level",
     "LET d = {'site': b.serial, 'floor': b.at.level}",
 ];
 
@@ -70,14 +71,14 @@ pub fn random(random: &mut Rng) -> Statement {
     }
     if maker.random.u8(..4) == 0 {
         from = format!("{from} {}", maker.pick(JOINS));
-        maker.values.extend(["d.site", "d.floor", "d.site || b.serial"].repeat(5));
+        maker.values.extend(["d.site", "d.floor", "d.site || b.serial", "d.serial"].repeat(5));
     }
     let conditions: Vec<_> = (0..maker.random.u8(..3)).map(|_| maker.condition(is_unnested)).collect();
     if !conditions.is_empty() {
         from = format!("{from} WHERE {}", conditions.join(" AND "));
     }
     let [first, second] = [(); 2].map(|()| maker.value());
-    let (text, is_ordered) = match maker.random.u8(..8) {
+    let (text, is_ordered) = match maker.random.u8(..11) {
         0 => (format!("SELECT RAW [{first}, {second}] {from}"), false),
         1 => (format!("SELECT DISTINCT RAW [{first}] {from}"), false),
         2 | 3 => {
@@ -89,6 +90,20 @@ pub fn random(random: &mut Rng) -> Statement {
                 ),
                 true,
             )
+        }
+        8 => (format!("SELECT RAW [{first}, {second}] {from} ORDER BY {first} DESC, {second}"), true),
+        9 => {
+            let operator = maker.pick(&["UNION", "INTERSECT", "EXCEPT"]);
+            let (all, condition) = (maker.pick(&["", "ALL"]), maker.condition(is_unnested));
+            let left = format!("SELECT RAW [META(b).id, {first}] {from}");
+            let word = if conditions.is_empty() { "WHERE" } else { "AND" };
+            (format!("{left} {operator} {all} {left} {word} {condition}"), false)
+        }
+        10 => {
+            let calls = ["RANK()", "CUME_DIST()", "COUNT(*)", "MAX(b.start)", "SUM(b.at.level)"];
+            let calls = ["META(b).id", "b.start", "b.start"]
+                .map(|part| format!("{} OVER (PARTITION BY {part} ORDER BY {first})", maker.pick(&calls)));
+            (format!("SELECT RAW [{first}, {}] {from}", calls.join(", ")), false)
         }
         keys => {
             let keys = &[first, second][..usize::from(keys - 4).div_ceil(2)];

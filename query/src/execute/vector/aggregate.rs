@@ -79,7 +79,7 @@ impl Share {
             let bytes = target.bytes;
             groups.grow(bytes)?;
         }
-        Ok(())
+        groups.make_room()
     }
 }
 

@@ -12,7 +12,7 @@ pub type Parts = [Range<usize>; 3];
 
 pub struct Frames<'a> {
     frame: Frame<Value>,
-    order: &'a [Vec<Value>],
+    order: &'a [&'a [Value]],
     descending: bool,
     /// Each row's group of peers.
     groups: Vec<usize>,
@@ -23,7 +23,7 @@ pub struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(spec: &Spec, order: &'a [Vec<Value>]) -> Result<Self> {
+    pub fn new(spec: &Spec, order: &'a [&'a [Value]]) -> Result<Self> {
         let frame = spec.frame.clone().unwrap_or(Frame {
             unit: FrameUnit::Range,
             start: FrameBound::UnboundedPreceding,
@@ -43,7 +43,7 @@ impl<'a> Frames<'a> {
             groups.resize(groups.len() + peers.len(), group);
             starts.push(groups.len());
         }
-        let is_number = |terms: &Vec<Value>| terms.first().and_then(Value::as_f64).is_some();
+        let is_number = |terms: &&[Value]| terms.first().and_then(Value::as_f64).is_some();
         let numbers = order.iter().position(is_number).unwrap_or(0)
             ..order.iter().rposition(is_number).map_or(0, |row| row + 1);
         Ok(Self { frame, order, descending: spec.descending, groups, starts, numbers })
@@ -103,7 +103,7 @@ impl<'a> Frames<'a> {
             FrameUnit::Groups => Some(self.starts[step(self.groups[row], self.starts.len() - 1)?]),
             FrameUnit::Range => {
                 let limit = moved(self.order[row].first()?, offset, is_forward != self.descending)?;
-                let is_before = |terms: &Vec<Value>| {
+                let is_before = |terms: &&[Value]| {
                     let order = if self.descending { limit.cmp(&terms[0]) } else { terms[0].cmp(&limit) };
                     order.is_lt() || is_end && order.is_eq()
                 };

@@ -133,8 +133,8 @@ pub struct Spec {
 
 /// Rows in the window's order. Each field has an entry for every row.
 pub struct Partition<'a> {
-    pub order: &'a [Vec<Value>],
-    pub arguments: &'a [Vec<Value>],
+    pub order: &'a [&'a [Value]],
+    pub arguments: &'a [&'a [Value]],
     /// FILTER's result.
     pub included: &'a [bool],
 }
@@ -169,7 +169,7 @@ pub fn evaluate(spec: &Spec, partition: &Partition, budget: &Budget) -> Result<V
         }
         RatioToReport => {
             let sums = sliding::aggregate(Aggregate::Sum, false, partition, &frames, budget)?;
-            let ratio = |(row, sum): (&Vec<Value>, &Value)| {
+            let ratio = |(row, sum): (&&[Value], &Value)| {
                 binary(Binary::Divide, &row[0], sum, budget).map(|ratio| ratio.max(Value::Null))
             };
             partition.arguments.iter().zip(&sums).map(ratio).collect::<Result<_>>()?
@@ -184,10 +184,10 @@ fn positive(spec: &Spec, value: &Value) -> Result<usize> {
 }
 
 /// LAG and LEAD.
-fn shifted(spec: &Spec, arguments: &[Vec<Value>]) -> Result<Vec<Value>> {
+fn shifted(spec: &Spec, arguments: &[&[Value]]) -> Result<Vec<Value>> {
     let candidates: Vec<usize> =
         (0..arguments.len()).filter(|&row| !spec.ignore_nulls || arguments[row][0].is_valued()).collect();
-    let shift = |(row, own): (usize, &Vec<Value>)| {
+    let shift = |(row, own): (usize, &&[Value])| {
         let offset = own.get(1).map_or(Ok(1), |offset| positive(spec, offset))?;
         let index = match spec.function {
             Lag => candidates.partition_point(|&other| other < row).checked_sub(offset),

@@ -69,6 +69,8 @@ fn aggregates_over_frames_agree_with_the_definition() {
             keys.iter().map(|_| vec![if rng.u8(..8) == 0 { Value::Null } else { rng.i64(-9..50).into() }]),
         );
         let included = Vec::from_iter(keys.iter().map(|_| rng.u8(..8) > 0));
+        let [order, arguments] =
+            [&order, &arguments].map(|rows| Vec::from_iter(rows.iter().map(Vec::as_slice)));
         let partition = Partition { order: &order, arguments: &arguments, included: &included };
         for (row, found) in evaluate(&spec, &partition, &budget).unwrap().into_iter().enumerate() {
             let mut model = Accumulator::new(aggregate, spec.distinct);

@@ -157,9 +157,8 @@ fn keep_anomalies(store: &Store) -> Result<()> {
     let nth =
         format!("SELECT RAW r.temperature {readings} ORDER BY r.temperature DESC LIMIT 1 OFFSET {ANOMALIES}");
     let threshold = rows(store, &nth)?.pop().context("the fleet has too few readings")?;
-    store.ensure_collection(&format!("{SCOPE}.anomalies"))?;
-    let matches = format!("SELECT r.serial || r.ts AS k, r {readings} WHERE r.temperature > {threshold}");
-    rows(store, &format!("INSERT INTO anomalies (KEY k, VALUE r) {matches}")).map(drop)
+    store.change_derived(SCOPE, |derived| derived.anomaly = Some(format!("temperature > {threshold}")))?;
+    Ok(())
 }
 
 fn finish(store: Store) -> Result<()> {
