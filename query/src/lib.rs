@@ -1,7 +1,5 @@
 //! SQL++ for Settee.
 
-#![allow(dead_code, unused_imports)]
-
 mod bind;
 mod budget;
 mod context;

@@ -7,3 +7,8 @@ mod runner;
 fn migration() {
     runner::check("migration.md");
 }
+
+#[test]
+fn the_page_on_queries_runs() {
+    runner::check("query.md");
+}

@@ -114,7 +114,18 @@ impl Layout {
             ));
         }
         all.extend(self.page(&block.offset, &block.limit));
-        sequence(all)
+        let vectors = block.pipeline.as_ref().map_or(Value::Missing, |pipeline| {
+            let stages = [
+                ("Scan", true),
+                ("Unnest", pipeline.element.is_some()),
+                ("Filter", !pipeline.tests.is_empty()),
+                ("Group", pipeline.grouping.is_some()),
+                ("Distinct", pipeline.is_distinct),
+                ("Order", pipeline.sort_key.is_some() && block.limit.is_some()),
+            ];
+            stages.into_iter().filter(|(_, is_there)| *is_there).map(|(name, _)| Value::from(name)).collect()
+        });
+        operator("Sequence", [("on_vectors", vectors), ("~children", all.into())])
     }
 
     fn page(&self, offset: &Option<Expr>, limit: &Option<Expr>) -> Vec<Value> {

@@ -56,7 +56,12 @@ impl Demands {
     fn expr(&mut self, expr: &mut Expr, needs: Needs) {
         match expr {
             Expr::Variable(slot) => self.slot(*slot, needs),
-            Expr::Field(base, name) => self.expr(base, needs.in_field(name.clone())),
+            Expr::Field(base, name) => match &mut **base {
+                Expr::Operation(Operator::Call(function), array) if function.name == "ARRAY_STAR" => {
+                    self.expr(&mut array[0], Needs::ALL.in_field(name.clone()).in_elements());
+                }
+                base => self.expr(base, needs.in_field(name.clone())),
+            },
             Expr::Operation(Operator::Element, operands) => {
                 self.expr(&mut operands[0], needs.in_elements());
                 self.expr(&mut operands[1], Needs::ALL);

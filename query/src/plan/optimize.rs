@@ -18,7 +18,7 @@ pub(crate) fn optimize(program: &mut Program, context: &Context) {
         optimizer.planner.arrange(&mut change.steps, None);
     }
     needs::narrow_reads(program);
-    program.work.parts(&mut |part| super::vectorize::vectorize(part, &mut program.layout));
+    program.work.parts(&mut |part| super::vectorize::vectorize(part, &mut program.layout, &context.snapshot));
 }
 
 /// Likewise for expressions that are worked out for each document of a join.

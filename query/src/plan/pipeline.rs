@@ -26,6 +26,8 @@ pub(crate) struct Pipeline {
     pub is_complete: bool,
     /// The columns that hold all that is used of a row after the tests, if there are such.
     pub outputs: Option<Vec<NodeId>>,
+    /// Whether rows that have the same outputs are as good as one.
+    pub is_distinct: bool,
     pub grouping: Option<Grouping>,
     /// The first key of ORDER BY, if rows can be ruled out by it.
     pub sort_key: Option<NodeId>,
@@ -49,6 +51,12 @@ pub(crate) enum NodeKind {
     Key,
     /// The length of the pipeline's array.
     Length,
+    /// An element's value, for each document's element at an index.
+    Pick(NodeId, i64),
+    /// For each document, the array of a value of those of its elements that meet some conditions.
+    Gather(NodeId, Vec<NodeId>),
+    /// As `array[*].field`: that keeps MISSING in its array, and is MISSING if that is all there is.
+    Star(NodeId),
     /// Times or numbers rounded down to a multiple of so many milliseconds or units, where that is quick to do. Its
     /// user gives the same result either way.
     Coarse(NodeId, i64),

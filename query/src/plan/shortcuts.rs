@@ -1,8 +1,9 @@
 //! Forms of expression that a column's order or type lets be worked out for many values at once.
 
 use super::pipeline::Shortcut;
-use super::{Expr, Operator};
-use crate::syntax::Binary;
+use super::{Comprehension, Expr, Operator};
+use crate::Text;
+use crate::syntax::{Binary, ComprehensionKind};
 
 const SECOND: i64 = 1_000;
 const MINUTE: i64 = 60 * SECOND;
@@ -99,6 +100,46 @@ fn unit_of(part: &str) -> Option<i64> {
         "hour" => Some(HOUR),
         "day" | "week" | "iso_week" | "month" | "quarter" | "year" | "iso_year" | "day_of_week" | "dow"
         | "iso_dow" | "day_of_year" | "doy" => Some(DAY),
+        _ => None,
+    }
+}
+
+/// What an expression takes from an array, if that can be had from its elements' columns.
+pub(super) enum ArrayUse<'e> {
+    Length,
+    /// `array[index].path`.
+    Pick(i64, Vec<Text>),
+    /// `array[*].field`.
+    Star(&'e Text),
+    /// `ARRAY … FOR … IN array END`.
+    Mapped(&'e Comprehension),
+}
+
+/// The array, and its use.
+pub(super) fn array_use(expr: &Expr) -> Option<(&Expr, ArrayUse<'_>)> {
+    match expr {
+        Expr::Operation(Operator::Call(function), array) if function.name == "ARRAY_LENGTH" => {
+            Some((&array[0], ArrayUse::Length))
+        }
+        Expr::Operation(Operator::Element, operands)
+            if let [array, Expr::Constant(index)] = &operands[..] =>
+        {
+            Some((array, ArrayUse::Pick(index.as_i64()?, Vec::new())))
+        }
+        Expr::Field(base, name) => match &**base {
+            Expr::Operation(Operator::Call(function), array) if function.name == "ARRAY_STAR" => {
+                Some((&array[0], ArrayUse::Star(name)))
+            }
+            _ => match array_use(base)? {
+                (array, ArrayUse::Pick(index, path)) => {
+                    Some((array, ArrayUse::Pick(index, [path, vec![name.clone()]].concat())))
+                }
+                _ => None,
+            },
+        },
+        Expr::Comprehension(it) if it.kind == ComprehensionKind::Array => {
+            Some((&it.bindings.first()?.source, ArrayUse::Mapped(it)))
+        }
         _ => None,
     }
 }

@@ -1,12 +1,14 @@
 //! Makes a [`Pipeline`] of as much of a SELECT as can run on vectors.
 
 use foldhash::HashMap;
-use settee_storage::columns::Level;
+use settee_storage::columns::{self, Level};
+use settee_storage::{Collection, Snapshot};
 
 use super::pipeline::{Grouping, Map, Node, NodeId, NodeKind, Pipeline, Shortcut, Test};
+use super::shortcuts::{ArrayUse, array_use};
 use super::{
-    Access, Block, Body, Expr, Join, Layout, Operator, Part, Query, Slot, Slots, Source, Step, Subquery,
-    shortcuts,
+    Access, Block, Body, Comprehension, Expr, Join, Layout, Operator, Part, Query, Slot, Slots, Source, Step,
+    Subquery, shortcuts,
 };
 use crate::syntax::{ComprehensionKind, Unary};
 use crate::{Text, Value};
@@ -15,15 +17,15 @@ use crate::{Text, Value};
 const MAX_NODES: usize = 512;
 
 /// Gives a pipeline to each block in `part` that scans a whole collection.
-pub(super) fn vectorize(part: Part, layout: &mut Layout) {
-    let Part::Query(query) = part else { return part.parts(&mut |part| vectorize(part, layout)) };
-    Part::Query(query).parts(&mut |part| vectorize(part, layout));
+pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
+    let Part::Query(query) = part else { return part.parts(&mut |part| vectorize(part, layout, snapshot)) };
+    Part::Query(query).parts(&mut |part| vectorize(part, layout, snapshot));
     if let Body::Block(block) = &mut query.body {
-        block.pipeline = pipeline(block, layout).map(Box::new);
+        block.pipeline = pipeline(block, layout, snapshot).map(Box::new);
     }
 }
 
-fn pipeline(block: &mut Block, layout: &mut Layout) -> Option<Pipeline> {
+fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {
     let Some(Step::Join(scan)) = block.steps.first() else { return None };
     let Join { source: Source::Collection(source), table: None, meta: Some(meta), slot, on, .. } = &**scan
     else {
@@ -33,6 +35,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout) -> Option<Pipeline> {
         return None;
     }
     let (document, meta, on) = (*slot, *meta, on.clone());
+    let collection = source.collection.clone();
     let mut is_volatile = false;
     let mut note = |part: Part| is_volatile |= part.is_volatile();
     block.steps.iter_mut().for_each(|step| step.parts(&mut note));
@@ -43,6 +46,8 @@ fn pipeline(block: &mut Block, layout: &mut Layout) -> Option<Pipeline> {
 
     let mut maker = Maker {
         layout,
+        snapshot,
+        collection,
         document,
         meta,
         own: block.steps.iter().flat_map(Step::slots).collect(),
@@ -58,21 +63,26 @@ fn pipeline(block: &mut Block, layout: &mut Layout) -> Option<Pipeline> {
             rest: Vec::new(),
             is_complete: true,
             outputs: None,
+            is_distinct: false,
             grouping: None,
             sort_key: None,
         },
     };
-    let unnested = |step: &Step| match step {
-        Step::Join(join) if let Source::Unnest(array) = &join.source => path_from(array, document),
-        _ => None,
-    };
-    maker.pipeline.array = block.steps.iter().find_map(unnested).filter(|path| is_plain(path));
+    // If several arrays are used, one that is unnested matters most.
+    for step in &block.steps {
+        if let Step::Join(join) = step
+            && let Source::Unnest(array) = &join.source
+        {
+            maker.is_the_array(array);
+        }
+    }
     on.into_iter().for_each(|condition| maker.test(condition));
     block.steps[1..].iter().for_each(|step| maker.step(step));
     maker.finish(block);
     let pipeline = maker.pipeline;
     // With nothing to gain, a scan gives its rows in key order, and the first of them at once.
-    let gains = !pipeline.tests.is_empty()
+    let gains = pipeline.is_distinct
+        || !pipeline.tests.is_empty()
         || block.group.is_some()
         || pipeline.sort_key.is_some() && block.limit.is_some();
     (gains || pipeline.outputs.is_some() && (block.limit.is_none() || !block.order.is_empty()))
@@ -96,6 +106,8 @@ fn is_plain(path: &[Text]) -> bool {
 
 struct Maker<'a> {
     layout: &'a mut Layout,
+    snapshot: &'a Snapshot,
+    collection: Collection,
     document: Slot,
     meta: Slot,
     /// The slots that differ from row to row.
@@ -161,32 +173,39 @@ impl Maker<'_> {
 
     fn any(&mut self, condition: &Expr) -> Option<Test> {
         let Expr::Comprehension(it) = condition else { return None };
-        let ([binding], ComprehensionKind::Any) = (&it.bindings[..], it.kind) else { return None };
-        let mut condition = it.condition.clone()?;
-        let uses_unnested = self.element.is_some_and(|element| condition.inputs().contains(&element));
-        if binding.within
-            || binding.position.is_some()
-            || uses_unnested
-            || !self.is_the_array(&binding.source)
-        {
+        (it.kind == ComprehensionKind::Any)
+            .then(|| self.within(it, |maker| maker.conditions(it.condition.as_ref())))?
+            .map(Test::Any)
+    }
+
+    /// Makes nodes in which the variable of a comprehension over the pipeline's array stands for the elements.
+    fn within<T>(&mut self, it: &Comprehension, make: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let [binding] = &it.bindings[..] else { return None };
+        let inputs = Expr::Comprehension(Box::new(it.clone())).inputs();
+        let uses_outer = self.element.is_some_and(|element| inputs.contains(&element));
+        if binding.within || binding.position.is_some() || uses_outer || !self.is_the_array(&binding.source) {
             return None;
         }
         let (outer, made, variables) =
-            (self.element.replace(binding.variable), self.made.len(), self.variables.clone());
+            (self.element.replace(binding.variable), self.made.clone(), self.variables.clone());
         self.own.insert(binding.variable);
         self.variables.retain(|_, node| self.pipeline.nodes[*node].level == Level::Documents);
-        let nodes = self.conditions(Some(&condition));
+        self.made.retain(|(_, node)| self.pipeline.nodes[*node].level == Level::Documents);
+        let nodes = make(self);
         self.own.remove(&binding.variable);
-        // What was worked out for the elements that passed is of no use for others.
-        self.made.truncate(made);
-        (self.element, self.variables) = (outer, variables);
-        nodes.map(Test::Any)
+        (self.element, self.made, self.variables) = (outer, made, variables);
+        nodes
     }
 
-    /// Whether `expr` is the pipeline's array, which it becomes if there is none yet.
+    /// Whether `expr` is the pipeline's array. If there is none yet it becomes that, unless the store splits another.
     fn is_the_array(&mut self, expr: &Expr) -> bool {
-        let path = path_from(expr, self.document).filter(|path| is_plain(path));
-        path.is_some_and(|path| *self.pipeline.array.get_or_insert_with(|| path.clone()) == path)
+        let Some(path) = path_from(expr, self.document).filter(|path| is_plain(path)) else { return false };
+        if self.pipeline.array.is_none() {
+            let usual = self.snapshot.usual_layout(&self.collection).ok().flatten();
+            let is_split = usual.is_none_or(|usual| usual == columns::Layout::Split(path.join(".").into()));
+            self.pipeline.array = is_split.then(|| path.clone());
+        }
+        self.pipeline.array == Some(path)
     }
 
     fn conditions(&mut self, condition: Option<&Expr>) -> Option<Vec<NodeId>> {
@@ -261,16 +280,24 @@ impl Maker<'_> {
         if self.pipeline.grouping.is_none() {
             let mut rest = std::mem::take(&mut self.pipeline.rest);
             self.pipeline.outputs = self.attempt(|maker| maker.outputs(&mut rest, block));
-            self.pipeline.rest = rest;
+            let mut is_plain = block.distinct && block.group.is_none() && block.windows.is_none();
+            let mut note = |mut part: Part| {
+                is_plain &= !part.reborrow().is_volatile()
+                    && self.pipeline.position.is_none_or(|slot| !part.inputs().contains(&slot))
+            };
+            rest.iter_mut().for_each(|step| step.parts(&mut note));
+            block.parts_after_grouping(&mut note);
+            (self.pipeline.rest, self.pipeline.is_distinct) =
+                (rest, is_plain && self.pipeline.outputs.is_some());
         }
     }
 
     fn outputs(&mut self, rest: &mut [Step], block: &mut Block) -> Option<Vec<NodeId>> {
-        let roots = [Some(self.document), Some(self.meta), self.element];
+        let roots = self.roots();
         let mut used = Vec::new();
         let mut note = |part: Part| {
             part.walk(&mut |expr| {
-                let is_path = roots.iter().flatten().any(|&root| path_from(expr, root).is_some());
+                let is_path = roots.clone().any(|root| path_from(expr, root).is_some());
                 used.extend(is_path.then(|| expr.clone()));
                 !is_path
             });
@@ -307,13 +334,6 @@ impl Maker<'_> {
 
     /// None if `expr` is not read but worked out; and within that, if it cannot be read from columns.
     fn leaf(&mut self, expr: &Expr) -> Option<Option<NodeId>> {
-        let column = |path: Vec<Text>, level: Level| {
-            let name = [Value::from(level as u32)]
-                .into_iter()
-                .chain(path.iter().cloned().map(Value::from))
-                .collect::<Value>();
-            NodeKind::Column { path, name: name.to_json() }
-        };
         if let Some(path) = path_from(expr, self.document) {
             let has_the_array =
                 path.is_empty() || self.pipeline.array.as_ref().is_some_and(|array| array.starts_with(&path));
@@ -327,15 +347,28 @@ impl Maker<'_> {
         if let Some(path) = path_from(expr, self.meta) {
             return Some((path == ["id"]).then(|| self.add(Level::Documents, NodeKind::Key)));
         }
-        match expr {
-            Expr::Variable(slot) if self.own.contains(slot) => Some(self.variables.get(slot).copied()),
-            Expr::Operation(Operator::Call(function), array)
-                if function.name == "ARRAY_LENGTH" && self.is_the_array(&array[0]) =>
-            {
-                Some(Some(self.add(Level::Documents, NodeKind::Length)))
-            }
-            _ => None,
+        if let Expr::Variable(slot) = expr
+            && self.own.contains(slot)
+        {
+            return Some(self.variables.get(slot).copied());
         }
+        let (array, form) = array_use(expr)?;
+        let kind = self.attempt(|maker| {
+            maker.is_the_array(array).then_some(())?;
+            let mut of_elements = |path| maker.add(Level::Elements, column(path, Level::Elements));
+            Some(match form {
+                ArrayUse::Length => NodeKind::Length,
+                ArrayUse::Pick(index, path) => NodeKind::Pick(of_elements(path), index),
+                ArrayUse::Star(name) => NodeKind::Star(of_elements(vec![name.clone()])),
+                ArrayUse::Mapped(it) => maker.within(it, |maker| {
+                    Some(NodeKind::Gather(
+                        maker.node(&it.results[0])?,
+                        maker.conditions(it.condition.as_ref())?,
+                    ))
+                })?,
+            })
+        })?;
+        Some(Some(self.add(Level::Documents, kind)))
     }
 
     /// The node of an expression that is not a leaf. Its inputs are its leaves, and those of its parts that are better
@@ -400,15 +433,17 @@ impl Maker<'_> {
     fn is_leaf(&self, expr: &Expr) -> bool {
         match expr {
             Expr::Variable(slot) => self.own.contains(slot),
-            Expr::Field(..) => [Some(self.document), Some(self.meta), self.element]
-                .into_iter()
-                .flatten()
-                .any(|root| path_from(expr, root).is_some()),
-            Expr::Operation(Operator::Call(function), array) => {
-                function.name == "ARRAY_LENGTH" && path_from(&array[0], self.document).is_some()
+            _ if self.roots().any(|root| path_from(expr, root).is_some()) => true,
+            _ => {
+                array_use(expr).is_some_and(|(array, _)| path_from(array, self.document).is_some())
+                    && self.stands_alone(&mut expr.clone())
             }
-            _ => false,
         }
+    }
+
+    /// The slots that columns are read for.
+    fn roots(&self) -> impl Iterator<Item = Slot> + Clone + use<> {
+        [self.document, self.meta].into_iter().chain(self.element)
     }
 
     /// Whether an expression uses the row, and no variable of a comprehension around it.
@@ -429,6 +464,14 @@ impl Maker<'_> {
         });
         leaves
     }
+}
+
+fn column(path: Vec<Text>, level: Level) -> NodeKind {
+    let name = [Value::from(level as u32)]
+        .into_iter()
+        .chain(path.iter().cloned().map(Value::from))
+        .collect::<Value>();
+    NodeKind::Column { path, name: name.to_json() }
 }
 
 fn has_query(expr: &mut Expr) -> bool {

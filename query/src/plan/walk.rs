@@ -27,6 +27,12 @@ fn values(named: &mut [(Slot, Expr)]) -> impl Iterator<Item = &mut Expr> {
 }
 
 impl Part<'_> {
+    pub fn reborrow(&mut self) -> Part<'_> {
+        match self {
+            Part::Expr(expr) => Part::Expr(expr),
+            Part::Query(query) => Part::Query(query),
+        }
+    }
     pub fn parts(self, visit: Visit) {
         with_stack(|| match self {
             Part::Expr(expr) => expr.parts(visit),

@@ -66,6 +66,13 @@ impl Outline {
         }
     }
 
+    pub(super) fn usual_layout(&self) -> Option<Layout> {
+        let count =
+            |number: &usize| self.layout_numbers.iter().filter(|&&other| other as usize == *number).count();
+        let known = (0..self.layouts.len()).filter(|&number| self.layouts[number] != Layout::Opaque);
+        known.max_by_key(count).map(|number| self.layouts[number].clone())
+    }
+
     fn add(&mut self, Head { meta, form, .. }: &Head, elements: usize) {
         let document = self.element_starts.len() - 1;
         self.element_starts.push(self.element_starts[document] + elements as u32);
@@ -115,7 +122,7 @@ impl<'a> Block<'a> {
     pub fn outline(&self) -> Result<Arc<Outline>> {
         let collection = self.segment.info.collection;
         let rule = self.view.last_rule(collection);
-        self.keep(&rule.to_le_bytes(), || {
+        self.keep([rule, self.pages.end as u64].map(u64::to_le_bytes).as_flattened(), || {
             let mut outline =
                 Outline { element_starts: vec![0], first_expiry: u32::MAX, ..Outline::default() };
             let mut cursor = SegmentCursor::in_page(&self.segment, self.pages.start)?;

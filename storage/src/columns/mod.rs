@@ -41,6 +41,14 @@ impl Snapshot {
     pub fn has_about(&self, collection: &Collection, items: usize) -> Result<bool> {
         Ok(self.view.has_at_least(self.id_of(collection)?, items))
     }
+    /// The layout that most of a collection's documents seem to have, unless none of them is sealed yet.
+    pub fn usual_layout(&self, collection: &Collection) -> Result<Option<Layout>> {
+        let segments = self.view.partitions(self.id_of(collection)?).flat_map(|(_, segments)| segments);
+        let Some(largest) = segments.max_by_key(|segment| segment.info.entries) else { return Ok(None) };
+        let middle = largest.pages()? / 2;
+        Ok(Block::new(&self.view, largest.clone(), middle..middle + 1, None).outline()?.usual_layout())
+    }
+
     /// A collection's items, as blocks. `is_wanted` is shown the segments that some items are wholly stored in, and
     /// those items are left out if it returns false.
     pub fn blocks(

@@ -122,33 +122,50 @@ impl<'b> Batch<'b> {
             match test {
                 Test::Holds(node) => self.require(*node, worker)?,
                 Test::Any(nodes) => {
-                    let unnested = self.elements.take();
-                    self.forget_elements();
-                    nodes.iter().try_for_each(|&node| self.require(node, worker))?;
-                    self.elements = unnested;
-                    self.keep(Level::Documents, self.documents.clone());
-                    self.forget_elements();
+                    let passed =
+                        self.on_all_elements(nodes, worker, |batch, _| Ok(batch.documents.clone()))?;
+                    self.keep(Level::Documents, passed);
                 }
             }
         }
         Ok(())
     }
 
-    /// Frees what has been worked out, for a batch that is to wait.
-    pub fn forget_columns(&mut self) {
-        self.columns.fill(None);
-    }
-
-    /// For when elements that were dropped are to be looked at again.
-    fn forget_elements(&mut self) {
-        let of_elements = self
+    /// Calls `then` with those of all the documents' elements that meet some conditions, and puts the rows back as they were.
+    pub fn on_all_elements<T>(
+        &mut self,
+        conditions: &[NodeId],
+        worker: &mut Worker,
+        then: impl FnOnce(&mut Self, &mut Worker) -> Result<T>,
+    ) -> Result<T> {
+        let before = (self.documents.clone(), self.elements.take(), self.columns.clone());
+        // What has been worked out for the elements that are left may lack the others.
+        let stale = self
             .columns
             .iter_mut()
             .zip(&self.pipeline.nodes)
             .filter(|(_, node)| node.level == Level::Elements);
-        of_elements
-            .filter(|(_, node)| !matches!(node.kind, NodeKind::Column { .. }))
-            .for_each(|(column, _)| *column = None);
+        stale.for_each(|(column, _)| *column = None);
+        let result = conditions
+            .iter()
+            .try_for_each(|&node| self.require(node, worker))
+            .and_then(|()| then(self, worker));
+        (self.documents, self.elements, self.columns) = before;
+        result
+    }
+
+    /// Keeps one of each set of rows that have the same outputs.
+    pub fn keep_distinct(&mut self, worker: &mut Worker) -> Result<()> {
+        let (level, outputs) = (self.pipeline.level(), self.pipeline.outputs.as_deref().unwrap_or_default());
+        let mut examples = self.classes(level, outputs, true, worker)?.0.examples;
+        examples.sort_unstable();
+        self.keep(level, rows::collect(examples.into_iter().map(|row| row..row + 1)));
+        Ok(())
+    }
+
+    /// Frees what has been worked out, for a batch that is to wait.
+    pub fn forget_columns(&mut self) {
+        self.columns.fill(None);
     }
 
     fn require(&mut self, node: NodeId, worker: &mut Worker) -> Result<()> {
@@ -211,6 +228,9 @@ impl<'b> Batch<'b> {
             NodeKind::Length => {
                 load::counts(self.outline.element_starts.windows(2).map(|ends| ends[1] - ends[0]))
             }
+            NodeKind::Pick(input, index) => self.pick(*input, *index, worker)?,
+            NodeKind::Gather(input, conditions) => self.gather(*input, conditions, false, worker)?,
+            NodeKind::Star(input) => self.gather(*input, &[], true, worker)?,
             NodeKind::Coarse(input, unit) => {
                 self.column(*input, worker).map(|input| coarse(&input, *unit).unwrap_or(input))?
             }

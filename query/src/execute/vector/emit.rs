@@ -23,6 +23,10 @@ impl<'a> Worker<'_, 'a> {
         if !left.is_empty() {
             let is_dense = rows::count(&left) * SPARSE >= batch.outline.rows(level);
             match is_dense.then(|| self.fields(batch)).flatten() {
+                Some(fields) if self.job.pipeline.is_distinct => {
+                    batch.keep_distinct(self)?;
+                    go_on!(self.emit_from_columns(batch, &fields, next));
+                }
                 Some(fields) => go_on!(self.emit_from_columns(batch, &fields, next)),
                 None => go_on!(self.emit_from_text(batch, next)),
             }
