@@ -387,7 +387,7 @@ impl Maker<'_> {
             shortcut = known.shortcut;
         } else {
             let (mut is_possible, is_costly) = (true, has_query(&mut expr));
-            let whole = self.leaves(&mut expr).len();
+            let (whole, is_arithmetic) = (self.leaves(&mut expr).len(), expr.is_arithmetic());
             expr.parts(&mut |part| {
                 part.walk(&mut |inner| {
                     let is_cut = match self.is_leaf(inner) {
@@ -396,7 +396,9 @@ impl Maker<'_> {
                         false => {
                             shortcuts::recognize(inner, &|expr| expr.clone().inputs().is_disjoint(&self.own))
                                 .is_some()
-                                || whole > 1 && self.leaves(inner).len() == 1
+                                || whole > 1
+                                    && self.leaves(inner).len() == 1
+                                    && !(is_arithmetic && inner.is_arithmetic())
                         }
                     };
                     match self.node_if(is_cut, inner) {

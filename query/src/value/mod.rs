@@ -12,7 +12,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 pub(crate) use needs::Needs;
 pub use object::Object;
-pub(crate) use parse::EXACT;
+pub(crate) use parse::{EXACT, POWERS_OF_TEN};
 pub(crate) use print::{write_float, write_string};
 
 /// How many arrays and objects deep a value may go.

@@ -10,6 +10,8 @@ use crate::{Error, Result};
 /// Whole numbers of up to this many digits are floats exactly.
 const EXACT_DIGITS: usize = 15;
 pub(crate) const EXACT: u64 = 10_u64.pow(EXACT_DIGITS as u32);
+pub(crate) const POWERS_OF_TEN: [f64; 19] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18];
 
 impl Value {
     /// Reads JSON text.
@@ -54,17 +56,13 @@ impl Value {
     /// `digits` with the last `scale` of them after the point. Unless that is 0, they must be below [`EXACT`].
     #[inline]
     pub(crate) fn from_decimal(digits: i64, scale: usize) -> Self {
-        const POWERS_OF_TEN: [f64; 19] = [
-            1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17,
-            1e18,
-        ];
         // Both are exact, so their quotient is rounded once, as reading the text would be.
         if scale == 0 { Self::Int(digits) } else { Self::from_float(digits as f64 / POWERS_OF_TEN[scale]) }
     }
 
     /// So that `5.0` behaves as `5` does, however it was stored.
     #[inline]
-    fn from_float(number: f64) -> Self {
+    pub(crate) fn from_float(number: f64) -> Self {
         let whole = number as i64;
         if whole as f64 == number && whole.unsigned_abs() < EXACT {
             Self::Int(whole)

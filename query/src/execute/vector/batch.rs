@@ -301,6 +301,9 @@ impl<'b> Batch<'b> {
         {
             return Ok(column);
         }
+        if map.inputs.len() > 1 && map.expr.is_arithmetic() {
+            return self.arithmetic(level, map, worker);
+        }
         let is_costly = matches!(map.shortcut, Shortcut::Costly | Shortcut::Matches);
         let inputs: Vec<_> = map.inputs.iter().map(|(_, node)| *node).collect();
         let (classes, inputs) = self.classes(level, &inputs, is_costly, worker)?;

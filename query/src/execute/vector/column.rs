@@ -7,6 +7,7 @@ use std::sync::Arc;
 use settee_storage::columns::{Class, Kind};
 
 use crate::Value;
+use crate::value::POWERS_OF_TEN;
 
 #[derive(Clone)]
 pub(super) struct Column {
@@ -149,6 +150,18 @@ impl Domain {
         match &self.run {
             Some(run) if code < codes.end => Cow::Owned(run.unit.value(run.at(code - codes.start))),
             _ => Cow::Borrowed(&self.high[(code - codes.end) as usize]),
+        }
+    }
+
+    /// NaN for a value that is no number.
+    #[inline]
+    pub fn number(&self, code: u64) -> f64 {
+        let index = code.wrapping_sub(self.low.len() as u64);
+        match &self.run {
+            Some(run @ Run { unit: Unit::Decimal(scale), .. }) if index < run.count => {
+                run.at(index) as f64 / POWERS_OF_TEN[*scale as usize]
+            }
+            _ => self.value(code).as_f64().unwrap_or(f64::NAN),
         }
     }
 

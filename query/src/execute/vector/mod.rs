@@ -4,6 +4,7 @@
 //! block in which an expression fails, since the row that it fails for may be one that would never be reached.
 
 mod aggregate;
+mod arithmetic;
 mod arrays;
 mod batch;
 mod column;
