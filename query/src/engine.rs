@@ -75,7 +75,6 @@ impl Engine {
             now: jiff::Timestamp::from_nanosecond(self.store.now().into()).unwrap_or_default(),
             store: self.store.clone(),
             user: request.user(),
-            request_id: request.id.clone(),
             warnings: Mutex::default(),
         }
     }

@@ -52,7 +52,7 @@ pub struct Request {
     pub stop: Arc<AtomicBool>,
     /// Who is asking. With none, everything is allowed.
     pub authority: Option<Arc<dyn Authority>>,
-    /// The request's name, for `REQUEST_ID()`.
+    /// A name for the caller to know the request by.
     pub id: Text,
 }
 

@@ -51,6 +51,10 @@ impl Aggregate {
         named(NAMES, name)
     }
 
+    pub fn is_of_moments(self) -> bool {
+        matches!(Accumulator::new(self, false).state, State::Moments(_))
+    }
+
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|entry| entry.1 == self).map_or("", |entry| entry.0)
     }
@@ -133,6 +137,19 @@ impl Accumulator {
     /// For SUM and AVG without DISTINCT: takes in some numbers.
     pub fn add_sum(&mut self, sum: &Sum) {
         self.include(&Self { state: State::Sum(*sum), ..*self });
+    }
+
+    /// For a variance or a deviation without DISTINCT: takes in some numbers.
+    pub fn add_moments(&mut self, moments: Moments) {
+        self.include(&Self { state: State::Moments(moments), ..*self });
+    }
+
+    /// For MEDIAN without DISTINCT: as [`Self::add`] for each.
+    pub fn add_numbers(&mut self, values: impl Iterator<Item = Value>) -> usize {
+        let State::Values(all) = &mut self.state else { return 0 };
+        let before = all.len();
+        all.extend(values.filter(|value| value.as_f64().is_some()));
+        size_of_val(&all[before..])
     }
 
     /// Takes in another accumulator of the same kind.

@@ -20,7 +20,6 @@ pub struct Facts {
     pub now: jiff::Timestamp,
     pub store: Store,
     pub user: Option<Text>,
-    pub request_id: Text,
     pub warnings: Mutex<Vec<Error>>,
 }
 

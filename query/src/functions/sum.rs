@@ -142,7 +142,7 @@ impl<'a> FromIterator<&'a Value> for Sum {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moments {
     pub count: u64,
-    mean: f64,
+    pub mean: f64,
     /// The sum of squared distances from the mean.
     pub squares: f64,
 }

@@ -24,6 +24,7 @@ pub(crate) struct Change {
     pub returned_meta: Needs,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a statement has at most three")]
 pub(crate) enum Action {
     Insert { upsert: bool, key: Expr, value: Expr, options: Option<Expr> },
     Update(Vec<Edit>),

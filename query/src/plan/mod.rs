@@ -16,6 +16,7 @@ mod join_order;
 mod lookup;
 mod matching;
 mod needs;
+mod nodes;
 mod optimize;
 pub(crate) mod pipeline;
 mod shortcuts;

@@ -4,17 +4,16 @@ use foldhash::HashMap;
 use settee_storage::columns::{self, Level};
 use settee_storage::{Collection, Snapshot};
 
-use super::pipeline::{Grouping, Map, Node, NodeId, NodeKind, Pipeline, Shortcut, Test};
-use super::shortcuts::{ArrayUse, array_use};
+use super::pipeline::{Grouping, NodeId, NodeKind, Pipeline, Shortcut, Test};
 use super::{
     Access, Block, Body, Comprehension, Expr, Join, Layout, Operator, Part, Query, Slot, Slots, Source, Step,
-    Subquery, shortcuts,
+    Subquery,
 };
+use crate::Text;
 use crate::syntax::{ComprehensionKind, Unary};
-use crate::{Text, Value};
 
 /// A wider or longer statement gains little, and would take long to plan.
-const MAX_NODES: usize = 512;
+pub(super) const MAX_NODES: usize = 512;
 
 /// Gives a pipeline to each block in `part` that scans a whole collection.
 pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
@@ -90,7 +89,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
 }
 
 /// The fields that lead from a variable to `expr`.
-fn path_from(expr: &Expr, root: Slot) -> Option<Vec<Text>> {
+pub(super) fn path_from(expr: &Expr, root: Slot) -> Option<Vec<Text>> {
     match expr {
         Expr::Variable(slot) if *slot == root => Some(Vec::new()),
         Expr::Field(base, name) => Some([path_from(base, root)?, vec![name.clone()]].concat()),
@@ -104,21 +103,21 @@ fn is_plain(path: &[Text]) -> bool {
         && path.iter().all(|name| !name.is_empty() && !name.contains(['.', '[', ']', '`', '\\', '"']))
 }
 
-struct Maker<'a> {
-    layout: &'a mut Layout,
-    snapshot: &'a Snapshot,
-    collection: Collection,
-    document: Slot,
-    meta: Slot,
+pub(super) struct Maker<'a> {
+    pub layout: &'a mut Layout,
+    pub snapshot: &'a Snapshot,
+    pub collection: Collection,
+    pub document: Slot,
+    pub meta: Slot,
     /// The slots that differ from row to row.
-    own: Slots,
+    pub own: Slots,
     /// Those that LETs and joins set, and that have nodes.
-    variables: HashMap<Slot, NodeId>,
+    pub variables: HashMap<Slot, NodeId>,
     /// The slot that stands for an element just now.
-    element: Option<Slot>,
+    pub element: Option<Slot>,
     /// What each node was made from, so that it is made once.
-    made: Vec<(Expr, NodeId)>,
-    pipeline: Pipeline,
+    pub made: Vec<(Expr, NodeId)>,
+    pub pipeline: Pipeline,
 }
 
 impl Maker<'_> {
@@ -146,7 +145,7 @@ impl Maker<'_> {
     }
 
     /// Leaves nothing behind if `make` fails.
-    fn attempt<T>(&mut self, make: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    pub(super) fn attempt<T>(&mut self, make: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let (nodes, array) = (self.pipeline.nodes.len(), self.pipeline.array.clone());
         let made = make(self).filter(|_| self.pipeline.nodes.len() <= MAX_NODES);
         if made.is_none() {
@@ -179,7 +178,11 @@ impl Maker<'_> {
     }
 
     /// Makes nodes in which the variable of a comprehension over the pipeline's array stands for the elements.
-    fn within<T>(&mut self, it: &Comprehension, make: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    pub(super) fn within<T>(
+        &mut self,
+        it: &Comprehension,
+        make: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<T> {
         let [binding] = &it.bindings[..] else { return None };
         let inputs = Expr::Comprehension(Box::new(it.clone())).inputs();
         let uses_outer = self.element.is_some_and(|element| inputs.contains(&element));
@@ -198,7 +201,7 @@ impl Maker<'_> {
     }
 
     /// Whether `expr` is the pipeline's array. If there is none yet it becomes that, unless the store splits another.
-    fn is_the_array(&mut self, expr: &Expr) -> bool {
+    pub(super) fn is_the_array(&mut self, expr: &Expr) -> bool {
         let Some(path) = path_from(expr, self.document).filter(|path| is_plain(path)) else { return false };
         if self.pipeline.array.is_none() {
             let usual = self.snapshot.usual_layout(&self.collection).ok().flatten();
@@ -208,7 +211,7 @@ impl Maker<'_> {
         self.pipeline.array == Some(path)
     }
 
-    fn conditions(&mut self, condition: Option<&Expr>) -> Option<Vec<NodeId>> {
+    pub(super) fn conditions(&mut self, condition: Option<&Expr>) -> Option<Vec<NodeId>> {
         let mut parts = Vec::new();
         condition.into_iter().for_each(|condition| condition.clone().split_into(&mut parts));
         parts.iter().map(|part| self.node(part)).collect()
@@ -311,202 +314,5 @@ impl Maker<'_> {
         // A whole element is as a rule an object, which is quicker to read from its text.
         let is_whole = |node: &NodeId| matches!(&self.pipeline.nodes[*node].kind, NodeKind::Column { path, .. } if path.is_empty());
         (!nodes.iter().any(is_whole)).then_some(nodes)
-    }
-
-    fn add(&mut self, level: Level, kind: NodeKind) -> NodeId {
-        self.pipeline.nodes.push(Node { level, kind });
-        self.pipeline.nodes.len() - 1
-    }
-
-    /// None if the expression needs more of a row than columns hold.
-    fn node(&mut self, expr: &Expr) -> Option<NodeId> {
-        if let Some((_, node)) = self.made.iter().find(|(other, _)| other == expr) {
-            return Some(*node);
-        }
-        let node = match self.leaf(expr) {
-            _ if self.pipeline.nodes.len() > MAX_NODES => None,
-            Some(leaf) => leaf,
-            None => crate::budget::with_stack(|| self.map(expr.clone(), Shortcut::None)),
-        }?;
-        self.made.push((expr.clone(), node));
-        Some(node)
-    }
-
-    /// None if `expr` is not read but worked out; and within that, if it cannot be read from columns.
-    fn leaf(&mut self, expr: &Expr) -> Option<Option<NodeId>> {
-        if let Some(path) = path_from(expr, self.document) {
-            let has_the_array =
-                path.is_empty() || self.pipeline.array.as_ref().is_some_and(|array| array.starts_with(&path));
-            return Some(
-                (!has_the_array).then(|| self.add(Level::Documents, column(path, Level::Documents))),
-            );
-        }
-        if let Some(path) = self.element.and_then(|element| path_from(expr, element)) {
-            return Some(Some(self.add(Level::Elements, column(path, Level::Elements))));
-        }
-        if let Some(path) = path_from(expr, self.meta) {
-            return Some((path == ["id"]).then(|| self.add(Level::Documents, NodeKind::Key)));
-        }
-        if let Expr::Variable(slot) = expr
-            && self.own.contains(slot)
-        {
-            return Some(self.variables.get(slot).copied());
-        }
-        let (array, form) = array_use(expr)?;
-        let kind = self.attempt(|maker| {
-            maker.is_the_array(array).then_some(())?;
-            let mut of_elements = |path| maker.add(Level::Elements, column(path, Level::Elements));
-            Some(match form {
-                ArrayUse::Length => NodeKind::Length,
-                ArrayUse::Pick(index, path) => NodeKind::Pick(of_elements(path), index),
-                ArrayUse::Star(name) => NodeKind::Star(of_elements(vec![name.clone()])),
-                ArrayUse::Mapped(it) => maker.within(it, |maker| {
-                    Some(NodeKind::Gather(
-                        maker.node(&it.results[0])?,
-                        maker.conditions(it.condition.as_ref())?,
-                    ))
-                })?,
-            })
-        })?;
-        Some(Some(self.add(Level::Documents, kind)))
-    }
-
-    /// The node of an expression that is not a leaf. Its inputs are its leaves, and those of its parts that are better
-    /// worked out by themselves.
-    fn map(&mut self, mut expr: Expr, mut shortcut: Shortcut) -> Option<NodeId> {
-        let mut inputs: Vec<(Slot, NodeId)> = Vec::new();
-        let is_constant = |expr: &Expr| expr.clone().inputs().is_disjoint(&self.own);
-        let known = shortcuts::recognize(&expr, &is_constant);
-        if let Some(known) = known {
-            let mut node = self.node(known.operand(&mut expr))?;
-            if let Some(unit) = known.unit {
-                node = self.add(self.pipeline.nodes[node].level, NodeKind::Coarse(node, unit));
-            }
-            inputs.push((self.layout.slot("input"), node));
-            *known.operand(&mut expr) = Expr::Variable(inputs[0].0);
-            shortcut = known.shortcut;
-        } else {
-            let (mut is_possible, is_costly) = (true, has_query(&mut expr));
-            let (whole, is_arithmetic) = (self.leaves(&mut expr).len(), expr.is_arithmetic());
-            expr.parts(&mut |part| {
-                part.walk(&mut |inner| {
-                    let is_cut = match self.is_leaf(inner) {
-                        true => true,
-                        false if is_costly || !self.stands_alone(inner) => false,
-                        false => {
-                            shortcuts::recognize(inner, &|expr| expr.clone().inputs().is_disjoint(&self.own))
-                                .is_some()
-                                || whole > 1
-                                    && self.leaves(inner).len() == 1
-                                    && !(is_arithmetic && inner.is_arithmetic())
-                        }
-                    };
-                    match self.node_if(is_cut, inner) {
-                        Some(Some(node)) => {
-                            let known =
-                                inputs.iter().find(|(_, other)| *other == node).map(|(slot, _)| *slot);
-                            let slot = known.unwrap_or_else(|| self.layout.slot("input"));
-                            inputs.extend(known.is_none().then_some((slot, node)));
-                            *inner = Expr::Variable(slot);
-                        }
-                        Some(None) => is_possible = false,
-                        None => {}
-                    }
-                    !is_cut && is_possible
-                })
-            });
-            if !is_possible {
-                return None;
-            }
-            if is_costly {
-                renew_memos(Part::Expr(&mut expr), self.layout);
-                shortcut = if matches!(shortcut, Shortcut::None) { Shortcut::Costly } else { shortcut };
-            }
-        }
-        let has_elements = inputs.iter().any(|(_, node)| self.pipeline.nodes[*node].level == Level::Elements);
-        let level = if has_elements { Level::Elements } else { Level::Documents };
-        Some(self.add(level, NodeKind::Map(Box::new(Map { inputs, expr, shortcut }))))
-    }
-
-    fn node_if(&mut self, is_wanted: bool, expr: &Expr) -> Option<Option<NodeId>> {
-        is_wanted.then(|| self.node(expr))
-    }
-
-    fn is_leaf(&self, expr: &Expr) -> bool {
-        match expr {
-            Expr::Variable(slot) => self.own.contains(slot),
-            _ if self.roots().any(|root| path_from(expr, root).is_some()) => true,
-            _ => {
-                array_use(expr).is_some_and(|(array, _)| path_from(array, self.document).is_some())
-                    && self.stands_alone(&mut expr.clone())
-            }
-        }
-    }
-
-    /// The slots that columns are read for.
-    fn roots(&self) -> impl Iterator<Item = Slot> + Clone + use<> {
-        [self.document, self.meta].into_iter().chain(self.element)
-    }
-
-    /// Whether an expression uses the row, and no variable of a comprehension around it.
-    fn stands_alone(&self, expr: &mut Expr) -> bool {
-        let inputs = expr.inputs();
-        !inputs.is_empty() && inputs.is_subset(&self.own)
-    }
-
-    /// The different leaves in an expression.
-    fn leaves(&self, expr: &mut Expr) -> Vec<Expr> {
-        let mut leaves = Vec::new();
-        expr.walk(&mut |inner| {
-            let is_leaf = self.is_leaf(inner);
-            if is_leaf && leaves.len() < 2 && !leaves.contains(inner) {
-                leaves.push(inner.clone());
-            }
-            !is_leaf
-        });
-        leaves
-    }
-}
-
-fn column(path: Vec<Text>, level: Level) -> NodeKind {
-    let name = [Value::from(level as u32)]
-        .into_iter()
-        .chain(path.iter().cloned().map(Value::from))
-        .collect::<Value>();
-    NodeKind::Column { path, name: name.to_json() }
-}
-
-fn has_query(expr: &mut Expr) -> bool {
-    let mut found = false;
-    expr.walk(&mut |inner| {
-        found |= matches!(inner, Expr::Subquery(_));
-        !found
-    });
-    found
-}
-
-/// Gives a copy of a query memos of its own, which depend on the slots that it now reads.
-fn renew_memos(part: Part, layout: &mut Layout) {
-    match part {
-        Part::Expr(expr) => {
-            expr.parts(&mut |part| renew_memos(part, layout));
-            let inputs = matches!(expr, Expr::Subquery(it) if it.memo.is_some()).then(|| expr.inputs());
-            if let (Expr::Subquery(subquery), Some(inputs)) = (expr, inputs) {
-                subquery.memo = Some((layout.memo(), inputs.into_iter().collect()));
-            }
-        }
-        Part::Query(query) => {
-            Part::Query(query).parts(&mut |part| renew_memos(part, layout));
-            // It would run in the frame of a thread that is already one of several.
-            let Body::Block(block) = &mut query.body else { return };
-            block.pipeline = None;
-            for step in &mut block.steps {
-                if let Step::Join(join) = step
-                    && let Some(table) = &mut join.table
-                {
-                    (table.memo, table.inputs) = (layout.memo(), join.source.inputs().into_iter().collect());
-                }
-            }
-        }
     }
 }

@@ -79,6 +79,7 @@ impl Part<'_> {
         inputs
     }
 
+    #[expect(clippy::wrong_self_convention, reason = "a part is a reference")]
     pub fn is_volatile(self) -> bool {
         let mut found = false;
         self.walk(&mut |expr| {

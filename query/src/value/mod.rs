@@ -13,7 +13,6 @@ use bytes::Bytes;
 pub(crate) use needs::Needs;
 pub use object::Object;
 pub(crate) use parse::{EXACT, POWERS_OF_TEN};
-pub(crate) use print::{write_float, write_string};
 
 /// How many arrays and objects deep a value may go.
 pub(crate) const MAX_DEPTH: usize = 256;

@@ -69,13 +69,13 @@ pub(super) fn write_list<T>(
     out.push(close);
 }
 
-pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
+pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     // Writing to memory cannot fail.
     let _ = serde_json::to_writer(out, text);
 }
 
 /// The shortest decimal that reads back as the same number, with no exponent.
-pub(crate) fn write_float(number: f64, out: &mut Vec<u8>) {
+fn write_float(number: f64, out: &mut Vec<u8>) {
     let _ = match number {
         f64::INFINITY => out.write_all(b"\"+Infinity\""),
         f64::NEG_INFINITY => out.write_all(b"\"-Infinity\""),

@@ -184,12 +184,16 @@ impl FrameReader {
         // With one shape its slots are the columns, in order, and only the wanted one is decoded.
         if self.shapes[..rows].iter().all(|&shape| shape == first) {
             match *finds.get(first as usize)? {
-                Find::Absent => return Some(cells.push_absent(rows)),
+                Find::Absent => {
+                    cells.push_absent(rows);
+                    return Some(());
+                }
                 Find::Slot(slot) => {
                     let mut column = Column::default();
                     (0..slot).try_for_each(|_| Column::skip(&mut reader, rows))?;
                     column.decode(&mut reader, rows, rows, spans)?;
-                    return Some(cells.push_all(&column.tags[..rows], &column.values[..rows], texts));
+                    cells.push_all(&column.tags[..rows], &column.values[..rows], texts);
+                    return Some(());
                 }
                 Find::Row => {}
             }

@@ -6,9 +6,10 @@ use std::vec::IntoIter;
 use super::Worker;
 use super::batch::Batch;
 use super::column::{Code, Column, Unit, to_u64, with_codes};
+use super::compute::Examples;
 use super::rows::{self, Span};
 use crate::execute::group::Groups;
-use crate::functions::aggregates::{Accumulator, Aggregate, Sum};
+use crate::functions::aggregates::{Accumulator, Aggregate, Moments, Sum};
 use crate::plan::Aggregation;
 use crate::plan::pipeline::{Grouping, NodeKind, Pipeline};
 use crate::{Result, Value};
@@ -18,7 +19,7 @@ pub(super) struct Share {
     spans: Vec<Span>,
     classes: usize,
     /// Each key's column, and a row of it for each class.
-    keys: Vec<(Column, Vec<u32>)>,
+    keys: Vec<Examples>,
     /// Each aggregate's argument, and its own rows if it has a FILTER.
     arguments: Vec<(Argument, Option<Vec<Span>>)>,
 }
@@ -170,6 +171,49 @@ impl Target<'_, '_, '_> {
             }
             Aggregate::Sum | Aggregate::Avg
                 if !call.distinct && self.add_decimals(column, codes, spans).is_some() => {}
+            Aggregate::Sum | Aggregate::Avg if !call.distinct => {
+                let add = |sum: &mut Sum, span: Span| {
+                    codes[span.range()].iter().for_each(|&code| sum.add(&domain.value(to_u64(code))))
+                };
+                self.totals(spans, Sum::default(), add)
+                    .for_each(|(class, sum)| self.accumulator(class).add_sum(&sum));
+            }
+            function if function.is_of_moments() && !call.distinct && domain.is_ordered => {
+                let numbers = |span: Span| {
+                    codes[span.range()]
+                        .iter()
+                        .map(|&code| domain.number(to_u64(code)))
+                        .filter(|number| !number.is_nan())
+                };
+                let add = |(count, sum): &mut (u64, f64), span| {
+                    (*count, *sum) =
+                        numbers(span).fold((*count, *sum), |(count, sum), number| (count + 1, sum + number))
+                };
+                let means: Vec<_> = self
+                    .totals(spans, (0, 0.0), add)
+                    .map(|(_, (count, sum))| (count, sum / count as f64))
+                    .collect();
+                let add = |squares: &mut f64, span: Span| {
+                    *squares += numbers(span)
+                        .map(|number| (number - means[span.class as usize].1).powi(2))
+                        .sum::<f64>()
+                };
+                for (class, squares) in self.totals(spans, 0.0, add).filter(|(class, _)| means[*class].0 > 0)
+                {
+                    self.accumulator(class).add_moments(Moments {
+                        count: means[class].0,
+                        mean: means[class].1,
+                        squares,
+                    });
+                }
+            }
+            Aggregate::Median if !call.distinct => {
+                for span in spans {
+                    let values =
+                        codes[span.range()].iter().map(|&code| domain.value(to_u64(code)).into_owned());
+                    self.bytes += self.accumulator(span.class as usize).add_numbers(values);
+                }
+            }
             _ => {
                 for span in spans {
                     for alike in codes[span.range()].chunk_by(|a, b| a == b) {

@@ -77,6 +77,8 @@ pub(super) struct Domain {
     pub low: Vec<Value>,
     pub run: Option<Run>,
     pub high: Vec<Value>,
+    /// The run's values, if they are slow to make and few.
+    pub spelled: Vec<Value>,
     /// Whether the values rise with their codes, so that comparing codes compares them.
     pub is_ordered: bool,
 }
@@ -148,6 +150,9 @@ impl Domain {
         }
         let codes = self.run_codes();
         match &self.run {
+            Some(_) if let Some(value) = self.spelled.get((code - codes.start) as usize) => {
+                Cow::Borrowed(value)
+            }
             Some(run) if code < codes.end => Cow::Owned(run.unit.value(run.at(code - codes.start))),
             _ => Cow::Borrowed(&self.high[(code - codes.end) as usize]),
         }

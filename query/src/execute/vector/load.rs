@@ -28,6 +28,7 @@ impl Loaded {
                 .low
                 .iter()
                 .chain(&column.domain.high)
+                .chain(&column.domain.spelled)
                 .all(|value| value.measure(&mut room, MAX_DEPTH).is_some())
         };
         let column = column.filter(fits);
@@ -189,7 +190,12 @@ impl<'a> Builder<'a> {
             }
         }
         let high = listed.split_off(high);
-        let domain = Domain { low: listed, run, high, is_ordered: true };
+        let few_times = run.filter(|run| run.unit.places().is_some() && run.count <= 256);
+        let spelled = few_times
+            .iter()
+            .flat_map(|run| (0..run.count).map(|index| run.unit.value(run.at(index))))
+            .collect();
+        let domain = Domain { low: listed, run, high, spelled, is_ordered: true };
         Some(Column::new(Codes::collect(domain.len(), codes.into_iter()), domain))
     }
 

@@ -198,7 +198,7 @@ impl Classes {
         for span in &mut self.spans {
             (span.start, span.end) = (starts[span.start as usize], starts[span.end as usize]);
         }
-        if *elements != [0..starts[starts.len() - 1]] {
+        if count(elements) < starts[starts.len() - 1] as usize {
             self.spans = intersect(&self.spans, elements);
         }
         self.spans.iter().for_each(|span| self.examples[span.class as usize] = span.start);
