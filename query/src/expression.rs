@@ -151,7 +151,6 @@ fn outside_statement<T>(store: &Store, work: impl FnOnce(&Context) -> T) -> Resu
         now: jiff::Timestamp::UNIX_EPOCH,
         store: store.clone(),
         user: None,
-        request_id: request.id.clone(),
         warnings: Mutex::default(),
     };
     let context = Context::new(&engine, &request, &facts, &outcome, None, Freshness::none())?;

@@ -15,7 +15,6 @@ fn facts() -> Facts {
         now: jiff::Timestamp::UNIX_EPOCH,
         store: settee_storage::Store::temp().unwrap(),
         user: None,
-        request_id: "".into(),
         warnings: Default::default(),
     }
 }
