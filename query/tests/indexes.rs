@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use settee_query::{Engine, Request, Scope, Value};
-use settee_storage::{Collection, Cursor, Durability, ManualClock, Options, Store};
+use settee_storage::{
+    Collection, CollectionSettings, Cursor, Durability, ManualClock, Options, Partitioning, Store,
+};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const SEVENS: &str = "SELECT RAW META().id FROM things WHERE n = 7 ORDER BY META().id";
@@ -106,6 +108,28 @@ fn the_top_fifty_examine_fifty_documents() {
     }
     assert_eq!(it.count("SELECT * FROM things ORDER BY heat DESC LIMIT 50", "index_entries"), 50);
     assert_eq!(it.count("SELECT heat, META().id FROM things WHERE heat = 919", "documents_examined"), 0);
+}
+
+#[test]
+fn conditions_on_keys_read_only_their_devices_and_days() {
+    let it = Fixture::with(Store::temp_with);
+    let settings = CollectionSettings { partitioning: Partitioning::Day, ..CollectionSettings::default() };
+    let hours = it.store.ensure_collection_with("default._default.hours", settings).unwrap();
+    for number in 0..3 * 5 * 4 {
+        hours.upsert(format!("r::d{}::2026120{}0{}", number % 3, number % 5 + 1, number % 4), "{}").unwrap();
+    }
+    it.store.flush().unwrap();
+    for (condition, documents, segments) in [
+        ("id LIKE 'r::d1::20261202%'", 4, 1),
+        ("id BETWEEN 'r::d1::2026120202' AND 'r::d1::2026120301'", 4, 2),
+        ("id LIKE 'r::d1::%' AND id >= 'r::d1::2026120500'", 4, 1),
+        ("id LIKE 'r::d0::20261201%' OR id LIKE 'r::d2::20261204%'", 8, 2),
+        ("id IN ['r::d0::2026120100', 'r::d2::2026120403', 'none']", 2, 0),
+    ] {
+        let statement = format!("SELECT * FROM hours WHERE {}", condition.replace("id ", "META().id "));
+        let counts = ["documents_examined", "segments_read"].map(|counter| it.count(&statement, counter));
+        assert_eq!(counts, [documents, segments], "{condition}");
+    }
 }
 
 #[test]

@@ -54,6 +54,20 @@ impl Snapshot {
         self.view.clone().undamaged_versions(collection.id_in(&self.store)?, range).map(Items)
     }
 
+    /// How many of a collection's segments a scan of a range opens, and how many their days rule out.
+    pub fn segments_for(&self, collection: &Collection, range: &KeyRange) -> Result<(usize, usize)> {
+        let id = collection.id_in(&self.store)?;
+        let days =
+            self.catalog().partitioning(id).unwrap_or_default().days_between(range.start(), range.end());
+        Ok(self.view.partitions(id).fold((0, 0), |(opened, skipped), (day, segments)| {
+            if day == crate::partition::UNDATED || days.contains(&day) {
+                (opened + segments.len(), skipped)
+            } else {
+                (opened, skipped + segments.len())
+            }
+        }))
+    }
+
     /// Roughly how many items a collection has, found at once. It counts old versions and tombstones too.
     pub fn rough_count(&self, collection: &Collection) -> Result<u64> {
         Ok(self.view.count_versions(collection.id_in(&self.store)?))

@@ -34,6 +34,11 @@ impl<'a> Runner<'a> {
                 return MORE;
             }
         };
+        for range in &ranges {
+            let (opened, skipped) = snapshot.segments_for(collection, range)?;
+            self.context.counters.add(Count::SegmentsRead, opened);
+            self.context.counters.add(Count::SegmentsSkipped, skipped);
+        }
         let only_id = Needs::ALL.in_field("id".into());
         if self.context.staged.is_some()
             || scan.reads.body.is_some()

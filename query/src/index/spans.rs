@@ -33,7 +33,7 @@ pub(crate) enum Comparison {
 }
 
 /// What must hold for one of an entry's values.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Test {
     pub component: usize,
     pub comparison: Comparison,

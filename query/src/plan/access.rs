@@ -5,6 +5,8 @@ use super::{
 };
 use crate::syntax::Binary;
 
+const MAX_COPIED_SUBQUERIES: usize = 4;
+
 /// What conditions say of a source's keys, if anything. `unset` has the slots that have no values yet.
 ///
 /// The conditions stay, so the keys that are read need only include those that match.
@@ -76,6 +78,17 @@ pub(super) fn equality(condition: &mut Expr, own: &Slots) -> Option<(Expr, Expr)
     fits(left, right).or_else(|| fits(right, left))
 }
 
+/// Whether an expression may be worked out once more, before its condition. Copying subqueries that are within others
+/// would double the plan at each level.
+pub(super) fn may_be_copied(expr: &mut Expr) -> bool {
+    let mut subqueries = 0;
+    expr.walk(&mut |expr| {
+        subqueries += usize::from(matches!(expr, Expr::Subquery(_)));
+        true
+    });
+    subqueries <= MAX_COPIED_SUBQUERIES && !Part::Expr(expr).is_volatile()
+}
+
 pub(super) fn id_of(meta: Slot) -> Expr {
     Expr::Variable(meta).field("id")
 }
@@ -90,7 +103,7 @@ impl KeyConditions<'_> {
     /// A copy of `expr`, if it can be worked out before the source is read.
     fn known(&self, expr: &Expr) -> Option<Expr> {
         let mut expr = expr.clone();
-        (expr.inputs().is_disjoint(self.own) && !Part::Expr(&mut expr).is_volatile()).then_some(expr)
+        (expr.inputs().is_disjoint(self.own) && may_be_copied(&mut expr)).then_some(expr)
     }
 
     /// Arrays that between them hold every key that meets the condition.
@@ -166,15 +179,18 @@ impl KeyConditions<'_> {
 pub(super) fn is_in_key_order(block: &Block) -> bool {
     let first =
         block.steps.iter().find_map(|step| if let Step::Join(join) = step { Some(join) } else { None });
-    let Some(Join { source: Source::Collection(scan), meta: Some(meta), .. }) = first.map(|join| &**join)
-    else {
-        return false;
-    };
+    first.is_some_and(|join| {
+        matches!(&join.source, Source::Collection(scan) if !matches!(scan.access, Access::Keys(_) | Access::Index(_)))
+            && sorts_by_key(block, join)
+    })
+}
+
+pub(super) fn sorts_by_key(block: &Block, join: &Join) -> bool {
+    let Some(meta) = &join.meta else { return false };
     let [SortKey { value, direction, nulls: None }] = &block.order[..] else { return false };
     let alias = block.aliases.iter().find(|(slot, _)| *value == Expr::Variable(*slot));
     *alias.map_or(value, |(_, value)| value) == id_of(*meta)
         && direction.as_ref().is_none_or(|direction| *direction == Expr::Constant("asc".into()))
-        && !matches!(scan.access, Access::Keys(_) | Access::Index(_))
         && block.group.is_none()
         && block.windows.is_none()
 }

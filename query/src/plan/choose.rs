@@ -132,11 +132,11 @@ impl Planner<'_, '_> {
         let request = Request { join, scan, conditions, wish };
         let indexes = self.indexes(scan);
         let mut candidates = self.candidates(&request, &indexes, &|expr| {
-            expr.inputs().is_disjoint(place.unset) && !Part::Expr(expr).is_volatile()
+            expr.inputs().is_disjoint(place.unset) && access::may_be_copied(expr)
         });
         if candidates.iter().any(|candidate| candidate.has_inputs) {
             let fixed = self.candidates(&request, &indexes, &|expr| {
-                expr.inputs().is_empty() && !Part::Expr(expr).is_volatile()
+                expr.inputs().is_empty() && access::may_be_copied(expr)
             });
             candidates.retain(|candidate| candidate.has_inputs);
             candidates.extend(fixed);
@@ -230,7 +230,14 @@ impl Planner<'_, '_> {
         let counted = is_constant.then(|| self.count_keys(request.scan, &access, most)).flatten();
         let (keys, basis) = match counted {
             Some(keys) if keys <= most => (keys as f64, "probe"),
-            Some(_) => ((size * OTHER_SHARE).max(2.0 * most as f64), "guess"),
+            Some(_) => {
+                let is_on_keys = |it: &&Expr| access::by_key(request.join, &[it], place.unset).is_some();
+                let on_keys: Vec<_> = request.conditions.iter().copied().filter(is_on_keys).collect();
+                let share = self
+                    .sample(request.join)
+                    .map_or(OTHER_SHARE, |_| self.share(request.join, &on_keys, 1.0));
+                ((size * share).max(most as f64), self.basis(request.join))
+            }
             None => (size.min(UNKNOWN_LENGTH), "guess"),
         };
         let read = request.wish.filter(|_| is_paged).map_or(keys, |wish| keys.min(wish.rows as f64));

@@ -1,9 +1,8 @@
 //! Lets a SELECT take its values from an index's entries, if they are all that it uses of the documents.
 
 use super::matching::Matcher;
-use super::{Block, Cover, Expr, Join, Layout, Part, Slot, Step};
+use super::{Block, Cover, Expr, Join, Layout, Lookup, Part, Slot, Step};
 use crate::Text;
-use crate::index::Index;
 
 /// A SELECT whose steps have been taken out of it.
 pub(super) struct Users<'u> {
@@ -12,18 +11,18 @@ pub(super) struct Users<'u> {
 }
 
 impl Users<'_> {
-    /// Whether `index` covers the join at `position`.
-    pub fn are_covered(&mut self, position: usize, index: &Index) -> bool {
-        self.visit(position, index, |_, _| {}).is_some_and(|(is_covered, implied)| {
+    /// Whether a lookup covers the join at `position`.
+    pub fn are_covered(&mut self, position: usize, lookup: &Lookup) -> bool {
+        self.visit(position, lookup, |_, _| {}).is_some_and(|(is_covered, implied)| {
             self.join(position).into_iter().for_each(|join| _ = join.on.splice(0..0, implied.clone()));
             is_covered
         })
     }
 
     /// Has each use of the index's keys read a field instead.
-    pub fn cover(&mut self, position: usize, index: &Index, layout: &Layout) -> Option<Cover> {
+    pub fn cover(&mut self, position: usize, lookup: &Lookup, layout: &Layout) -> Option<Cover> {
         let (slot, mut fields) = (self.join(position)?.slot, Vec::<(Text, usize, Expr)>::new());
-        let (_, implied) = self.visit(position, index, |component, expr| {
+        let (_, implied) = self.visit(position, lookup, |component, expr| {
             let known = fields.iter().find(|field| field.1 == component).map(|field| field.0.clone());
             let name = known.unwrap_or_else(|| {
                 let mut name = path(expr, slot).unwrap_or_else(|| layout.show(expr).into());
@@ -43,18 +42,22 @@ impl Users<'_> {
         if let Step::Join(join) = &mut self.steps[position] { Some(join) } else { None }
     }
 
-    /// Takes out the conditions that are the index's own, and calls `each` for every other use of one of its keys.
+    /// Takes out the conditions that every entry meets, and calls `each` for every other use of one of its keys.
     /// Returns whether nothing else is used, and those conditions.
     fn visit(
         &mut self,
         position: usize,
-        index: &Index,
+        lookup: &Lookup,
         mut each: impl FnMut(usize, &mut Expr),
     ) -> Option<(bool, Vec<Expr>)> {
+        let index = &lookup.reading.index;
         let join = self.join(position).filter(|join| !join.nest)?;
         let (mut matcher, slot, meta, is_outer) =
             (Matcher::new(index, join), join.slot, join.meta?, join.outer);
-        let is_implied = |theirs: &mut Expr| index.conditions.iter().any(|ours| matcher.same(ours, theirs));
+        let is_implied = |theirs: &mut Expr| {
+            index.conditions.iter().any(|ours| matcher.same(ours, theirs))
+                || matches!(&lookup.spans[..], [span] if matcher.is_answered(theirs, span))
+        };
         let implied = join.on.extract_if(.., is_implied).collect();
         let mut is_covered = true;
         let mut visit = |part: Part| {

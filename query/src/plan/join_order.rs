@@ -7,6 +7,7 @@ use super::{Expr, Planner, Slots, Step};
 /// With more sources than this, only the first as written is tried first; and with more than that, nothing is moved.
 const MAX_FIRSTS: usize = 6;
 const MAX_SOURCES: usize = 16;
+const MAX_STEPS: usize = 64;
 /// Estimates are rough, so the written order stays unless another costs less than this share of it.
 const WORTH_MOVING: f64 = 0.7;
 
@@ -36,7 +37,10 @@ impl Planner<'_, '_> {
     pub(super) fn order_joins(&mut self, steps: &mut Vec<Step>, conditions: &[Condition], builds_few: bool) {
         let is_join = |step: &Step| matches!(step, Step::Join(_));
         let may_be_source = |step: &&Step| matches!(step, Step::Join(join) if !matches!(join.source, super::Source::Unnest(_)));
-        if steps.iter().filter(may_be_source).count() < 2 || !self.context.request.plans_by_cost {
+        if steps.iter().filter(may_be_source).count() < 2
+            || steps.len() > MAX_STEPS
+            || !self.context.request.plans_by_cost
+        {
             return;
         }
         let own: Slots = steps.iter().flat_map(Step::slots).collect();

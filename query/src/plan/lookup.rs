@@ -27,7 +27,7 @@ pub(crate) struct Lookup {
 pub(crate) struct Cover {
     /// Each one's name, its position in an entry, and its expression, for the entries that do not hold it exactly.
     pub fields: Vec<(Text, usize, Expr)>,
-    /// The statement's conditions that are also the index's, and so hold for every entry.
+    /// The statement's conditions that hold for every exact entry: the index's own, and one that its array answers.
     pub implied: Vec<Expr>,
 }
 

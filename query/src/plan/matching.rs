@@ -7,6 +7,8 @@ use crate::syntax::{Binary, ComprehensionKind, Unary};
 
 /// ANDs of ORs are multiplied out into at most this many spans.
 const MAX_SPANS: usize = 64;
+/// A span that has this many tests gets no more.
+const MAX_TESTS: usize = 64;
 
 /// Compares an index's expressions, "ours", with a statement's, "theirs".
 pub(super) struct Matcher<'m> {
@@ -95,7 +97,6 @@ impl<'m> Matcher<'m> {
     }
 
     fn follows_from_comparisons(&mut self, ours: &Expr, theirs: &[&Expr]) -> bool {
-        let constant = |expr| if let &Expr::Constant(ref value) = expr { Some(value) } else { None };
         let mut wanted = comparisons(ours);
         // The two sides of a comparison say the same, but both ends of a BETWEEN are needed.
         if !matches!(ours, Expr::Operation(Operator::Between, _)) {
@@ -197,6 +198,51 @@ impl<'m> Matcher<'m> {
         span
     }
 
+    /// Whether a condition on the index's array holds for each document that has an exact entry in `span`.
+    pub fn is_answered(&mut self, condition: &Expr, span: &Span) -> bool {
+        self.index.array().is_some_and(|key| self.is_answered_within(condition, &key.value, None, span))
+    }
+
+    /// `when` holds for the element that `array` is of.
+    fn is_answered_within(
+        &mut self,
+        condition: &Expr,
+        array: &Expr,
+        when: Option<&Expr>,
+        span: &Span,
+    ) -> bool {
+        if let (Expr::Comprehension(theirs), Expr::Comprehension(ours)) = (condition, array) {
+            let inner = |matcher: &mut Self| {
+                let condition = theirs.condition.as_ref().filter(|_| theirs.kind == ComprehensionKind::Any);
+                condition.is_some_and(|it| {
+                    matcher.is_answered_within(it, &ours.results[0], ours.condition.as_ref(), span)
+                })
+            };
+            return self.inside(&ours.bindings, &theirs.bindings, inner).unwrap_or(false);
+        }
+        let (mut parts, mut given, mut has_element) = (Vec::new(), Vec::new(), false);
+        conjuncts(condition, &mut parts);
+        when.into_iter().for_each(|when| conjuncts(when, &mut given));
+        parts.retain(|part| !given.iter().any(|ours| self.same(ours, part)));
+        let is_tested = |part: &&Expr| {
+            let tests = self.tests(part, Some(array), &|_| false);
+            let is_whole = !matches!(part, Expr::Operation(Operator::Between, all) if all[1..].iter().any(|it| constant(it).is_none()));
+            let is_kept = |test: &Test| {
+                constant(&test.operand).is_some_and(|value| test.comparison.is_exact_for(value))
+                    && span.contains(test)
+            };
+            // A document with no elements has an entry in which they are MISSING.
+            has_element |=
+                tests.iter().any(|test| self.is_of_array(test) && !test.comparison.admits_missing());
+            is_whole && !tests.is_empty() && tests.iter().all(is_kept)
+        };
+        parts.iter().all(is_tested) && has_element
+    }
+
+    fn is_of_array(&self, test: &Test) -> bool {
+        self.index.scalars().all(|key| key.component != test.component)
+    }
+
     /// Two conditions on an array may be met by different elements, and then only one of them selects entries.
     fn both(&self, a: Vec<Span>, b: Vec<Span>, is_one_element: bool) -> Vec<Span> {
         if let [only] = &a[..]
@@ -204,11 +250,14 @@ impl<'m> Matcher<'m> {
         {
             return b;
         }
+        if a.iter().any(|span| span.len() >= MAX_TESTS) {
+            return a;
+        }
         if a.len().min(b.len()) > 1 && a.len() * b.len() > MAX_SPANS || a.len() * b.len() > MAX_SPANS.pow(2) {
             let leads = |spans: &[Span]| spans.iter().all(|span| span.iter().any(|test| test.component == 0));
             return if leads(&a) { a } else { b };
         }
-        let is_of_array = |test: &Test| self.index.scalars().all(|key| key.component != test.component);
+        let is_of_array = |test: &Test| self.is_of_array(test);
         let pairs = a.iter().flat_map(|a| b.iter().map(move |b| (a, b)));
         let joined = pairs.map(|(a, b)| {
             let takes_all = is_one_element || !a.iter().any(is_of_array);
@@ -216,6 +265,10 @@ impl<'m> Matcher<'m> {
         });
         joined.collect()
     }
+}
+
+fn constant(expr: &Expr) -> Option<&Value> {
+    if let Expr::Constant(value) = expr { Some(value) } else { None }
 }
 
 fn everything() -> Vec<Span> {

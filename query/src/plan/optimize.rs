@@ -11,6 +11,9 @@ use crate::context::Context;
 use crate::execute::Runner;
 use crate::syntax::{Binary, ComprehensionKind, Unary};
 
+/// How many steps after a join are searched for conditions on its arrays' elements.
+const MAX_UNNESTED: usize = 16;
+
 pub(crate) fn optimize(program: &mut Program, context: &Context) {
     let mut optimizer = Optimizer::new(&mut program.layout, context);
     program.work.parts(&mut |part| optimizer.part(part));
@@ -163,7 +166,7 @@ impl Planner<'_, '_> {
             is_first: true,
             runs: if is_correlated { UNKNOWN_ROWS } else { 1.0 },
             outer_size: f64::MAX,
-            may_vectorize: block.is_some(),
+            may_vectorize: block.as_deref().is_some_and(|block| may_vectorize(steps, block)),
             builds_few,
             is_followed: false,
         };
@@ -180,7 +183,11 @@ impl Planner<'_, '_> {
             if let Step::Join(join) = &steps[at] {
                 let wish = block.as_deref().filter(|_| at == 0).and_then(Wish::of);
                 let is_inner = !join.outer && !join.nest;
-                let unnested = if is_inner { unnested(&steps[at + 1..], join.slot) } else { Vec::new() };
+                let unnested = if is_inner && matches!(join.source, Source::Collection(_)) {
+                    unnested(&steps[at + 1..steps.len().min(at + MAX_UNNESTED)], join.slot)
+                } else {
+                    Vec::new()
+                };
                 let here = Place {
                     unset: &unset,
                     may_vectorize: place.may_vectorize && at == 0,
@@ -194,7 +201,7 @@ impl Planner<'_, '_> {
                 let mut users = block.as_deref_mut().map(|block| Users { steps, block });
                 let mut cover = |choice: &Choice| match (&choice.access, &mut users) {
                     (Some(Access::Index(scan)), Some(users)) if scan.lookups.len() == 1 => {
-                        users.are_covered(at, &scan.lookups[0].reading.index)
+                        users.are_covered(at, &scan.lookups[0])
                     }
                     _ => false,
                 };
@@ -204,7 +211,7 @@ impl Planner<'_, '_> {
                 };
                 if let (Some(Access::Index(scan)), Some(users), true) = (&mut access, &mut users, is_covered)
                 {
-                    scan.cover = users.cover(at, &scan.lookups[0].reading.index, self.layout);
+                    scan.cover = users.cover(at, &scan.lookups[0], self.layout);
                 }
                 let Step::Join(join) = &mut steps[at] else { continue };
                 if let Source::Collection(scan) = &mut join.source {
@@ -220,6 +227,13 @@ impl Planner<'_, '_> {
             steps[at].slots().iter().for_each(|slot| _ = unset.remove(slot));
         }
     }
+}
+
+/// Whether a scan of the first source would run on vectors, if it is large enough.
+fn may_vectorize(steps: &mut [Step], block: &Block) -> bool {
+    let mut is_volatile = false;
+    steps.iter_mut().for_each(|step| step.parts(&mut |part| is_volatile |= part.is_volatile()));
+    !is_volatile && matches!(steps, [Step::Join(join), ..] if !access::sorts_by_key(block, join))
 }
 
 /// For each UNNEST among `steps` of an array within `slot`, the condition that some element meets all of its own.

@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
 
     fn value(&mut self, needs: &Needs, depth: usize) -> Option<Value> {
         Some(match self.peek()? {
-            b'"' => Value::String(Text::from(&*unescape(self.string()?))),
+            b'"' => Value::String(self.text()?),
             b'{' => Value::Object(self.object(needs, depth.checked_sub(1)?)?),
             b'[' => {
                 self.at += 1;
@@ -152,14 +152,24 @@ impl<'a> Reader<'a> {
         self.at += 1;
         let mut fields = EcoVec::with_capacity(if needs.all { 8 } else { needs.fields.len() });
         while !self.closes(b'}')? {
-            let name = unescape(self.string()?);
-            match needs.of_field(&name) {
-                Some(needs) => fields.push((Text::from(&*name), self.value(needs, depth)?)),
-                None => {
-                    self.skip()?;
-                    continue;
-                }
-            }
+            let field = if needs.all {
+                Some((self.text()?, needs))
+            } else {
+                let (spelling, is_escaped) = self.string()?;
+                let unescaped = is_escaped.then(|| unescape(spelling));
+                let name = unescaped.as_ref().map_or(spelling, |name| name.as_bytes());
+                // Names seldom share both their length and their first letter, which saves a call to compare them.
+                let is_it = |wanted: &[u8]| {
+                    wanted.len() == name.len() && wanted.first() == name.first() && wanted == name
+                };
+                let wanted = needs.fields.iter().find(|(wanted, _)| is_it(wanted.as_bytes()));
+                wanted.map(|(name, needs)| (name.clone(), needs))
+            };
+            let Some((name, of_field)) = field else {
+                self.skip()?;
+                continue;
+            };
+            fields.push((name, self.value(of_field, depth)?));
             // Nothing follows the outermost object, so the rest of that need not even be skipped.
             let has = |(name, _): &(Text, Needs)| fields.iter().any(|field| field.0 == *name);
             if depth == MAX_DEPTH - 1
@@ -175,20 +185,42 @@ impl<'a> Reader<'a> {
         Some(Object::from(fields))
     }
 
-    /// The text between the quotes of the string that starts here.
+    /// The string that starts here.
     #[inline]
-    fn string(&mut self) -> Option<&'a [u8]> {
-        let start = self.at + 1;
-        self.at = start;
+    fn text(&mut self) -> Option<Text> {
+        let (spelling, is_escaped) = self.string()?;
+        Some(match str::from_utf8(spelling) {
+            Ok(text) if !is_escaped => text.into(),
+            _ => Text::from(&*unescape(spelling)),
+        })
+    }
+
+    /// What is between the quotes of the string that starts here, and whether that has an escape.
+    #[inline]
+    fn string(&mut self) -> Option<(&'a [u8], bool)> {
+        const ONES: u64 = u64::from_le_bytes([1; 8]);
+        let (start, mut is_escaped) = (self.at + 1, false);
+        let mut at = start;
         loop {
-            match *self.json.get(self.at)? {
+            // Eight bytes at a time: the lowest bit that is set is in the first quote or backslash.
+            while let Some(bytes) = self.json.get(at..)?.first_chunk() {
+                let word = u64::from_le_bytes(*bytes);
+                let [quotes, backslashes] = [b'"', b'\\'].map(|byte| word ^ (ONES * u64::from(byte)));
+                let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+                let found = zeros(quotes) | zeros(backslashes);
+                at += found.trailing_zeros() as usize / 8;
+                if found != 0 {
+                    break;
+                }
+            }
+            match *self.json.get(at)? {
                 b'"' => break,
-                b'\\' => self.at += 2,
-                _ => self.at += 1,
+                b'\\' => (at, is_escaped) = (at + 2, true),
+                _ => at += 1,
             }
         }
-        self.at += 1;
-        Some(&self.json[start..self.at - 1])
+        self.at = at + 1;
+        Some((&self.json[start..at], is_escaped))
     }
 
     #[inline]
@@ -200,6 +232,7 @@ impl<'a> Reader<'a> {
         &rest[..length]
     }
 
+    #[inline]
     fn skip(&mut self) -> Option<()> {
         let mut depth = 0_usize;
         loop {

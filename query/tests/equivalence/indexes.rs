@@ -122,7 +122,11 @@ fn statement(random: &mut Rng) -> Statement {
         (0..random.usize(..3) * 4).map(|_| format!("i{}", random.usize(..INDEXES.len()))).collect();
     let hint = if hints.is_empty() { String::new() } else { format!("USE INDEX ({})", hints.join(", ")) };
     let mut conditions: Vec<_> = (0..random.u8(..4)).map(|_| condition(random)).collect();
-    let from = match random.u8(..12) {
+    let from = match random.u8(..14) {
+        6 | 7 => {
+            conditions = vec![format!("ANY e IN b.readings SATISFIES {} END", of_element(random, "e"))];
+            format!("readings b {hint}")
+        }
         0 | 1 => {
             conditions.push(of_element(random, "r"));
             format!("readings b {hint} UNNEST b.readings r")
@@ -150,7 +154,7 @@ fn statement(random: &mut Rng) -> Statement {
     let page = format!("LIMIT {} OFFSET {}", random.u16(1..most), random.u8(..3));
     let (text, is_ordered) = match random.u8(..6) {
         0 => (format!("SELECT RAW [{first}, {second}] FROM {from} {filter}"), false),
-        1 => (format!("SELECT RAW [META(b).id, b.serial] FROM {from} {filter}"), false),
+        1 => (format!("SELECT RAW META(b).id FROM {from} {filter}"), false),
         2 => (format!("SELECT RAW [{first}, COUNT(*)] FROM {from} {filter} GROUP BY {first}"), false),
         3 => (format!("SELECT RAW [{first}] FROM {from} {filter} ORDER BY {first} {way} {page}"), true),
         _ => {

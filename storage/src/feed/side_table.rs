@@ -29,9 +29,11 @@ pub(crate) struct Turns(Mutex<Vec<(SideTable, Weak<Mutex<()>>)>>);
 #[derive(Default)]
 pub struct SideRows {
     bytes: Vec<u8>,
-    /// Each one's key, and unless it is removed where its value ends, and its expiry.
-    rows: Vec<(Range<usize>, Option<(usize, u32)>)>,
+    rows: Vec<Row>,
 }
+
+/// Where a key is, and unless it is removed where its value ends, and its expiry.
+type Row = (Range<usize>, Option<(usize, u32)>);
 
 impl SideRows {
     /// Sets the key that is these parts, until the Unix time `expiry` or with 0 for ever.
