@@ -11,8 +11,9 @@ use crate::budget::Reservation;
 use crate::context::path_of;
 use crate::counters::Count;
 use crate::document::{Document, id};
-use crate::index::{Entries, Entry, Index, Ranges, components, decode};
+use crate::index::{Entries, Entry, Index, Ranges};
 use crate::plan::{Access, Block, Cover, Expr, IndexScan, Join, Lookup, Order, Scan, Source, Step};
+use crate::value::sortable::{components, decode};
 use crate::{Object, Privilege, Result, Value};
 
 /// One run of an [`IndexScan`].

@@ -4,10 +4,10 @@ use settee_storage::{SideRows, SideTable, Snapshot};
 use sha2::{Digest, Sha256};
 
 use super::Index;
-use super::encoding::encode;
 use crate::context::Context;
 use crate::document::Document;
 use crate::execute::Runner;
+use crate::value::sortable::encode;
 use crate::{Error, Result, Value, code};
 
 /// The key of the checkpoint.

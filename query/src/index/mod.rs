@@ -3,13 +3,11 @@
 //! No write waits for an index. [`follow`] brings one up to date when a statement wants it, and a [`Reading`] then
 //! shows it exactly as the statement's snapshot has the documents. `docs/format.md` describes what is stored.
 
-mod encoding;
 mod entries;
 mod follow;
 mod reading;
 mod spans;
 
-pub(crate) use encoding::{components, decode};
 pub(crate) use entries::{Entries, Entry};
 pub(crate) use follow::{Background, fill};
 use parking_lot::Mutex;

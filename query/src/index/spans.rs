@@ -2,11 +2,11 @@
 //!
 //! The conditions are still tested on each document, so a range need only include every entry that can match.
 
-use super::encoding::{FIRST, PAST_LAST, components, encode, encode_prefix};
 use super::entries::MAX_VALUE_BYTES;
 use crate::Value;
 use crate::functions::operators::like_prefix;
 use crate::plan::Expr;
+use crate::value::sortable::{FIRST, PAST_LAST, components, encode, encode_prefix};
 
 /// Lists of values for several keys are multiplied out into at most this many ranges.
 const MAX_COMBINATIONS: usize = 4096;

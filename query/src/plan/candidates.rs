@@ -11,7 +11,8 @@ use super::matching::{IsKnown, Matcher};
 use super::{Expr, Lookup, Operator, Order, Planner, Scan};
 use crate::context::path_of;
 use crate::execute::MORE;
-use crate::index::{Comparison, Entries, Index, Ranges, Reading, Span, components};
+use crate::index::{Comparison, Entries, Index, Ranges, Reading, Span};
+use crate::value::sortable::components;
 use crate::{Privilege, definitions};
 
 /// A probe reads this share of the collection's size in entries, within these limits. Past that an index seldom pays.

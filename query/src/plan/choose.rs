@@ -15,8 +15,8 @@ use crate::index::{Index, Reading};
 
 /// A range of keys is counted up to this many.
 const MAX_PROBED_KEYS: f64 = 50_000.0;
-/// More entries than this are not sorted in memory.
-const MAX_SORTED_ENTRIES: f64 = 250_000.0;
+/// The memory for an entry that is sorted, or whose document must not be read twice.
+const BYTES_PER_KEPT_ENTRY: f64 = 200.0;
 
 pub(super) struct Planner<'a, 'l> {
     pub context: &'a Context<'a>,
@@ -283,9 +283,12 @@ impl Planner<'_, '_> {
             }
             _ => self.count(&mut candidate, request)?,
         };
-        if !is_stored
-            && count.selected > MAX_SORTED_ENTRIES
-            && candidate.order.take().is_some_and(|it| it.then_missing.is_some())
+        // Entries that are kept cannot spill to disk, as the rows of a scan can.
+        let is_many = count.selected * BYTES_PER_KEPT_ENTRY > self.context.request.memory_limit as f64 / 4.0;
+        let repeats = !matches!(&candidate.lookups[..], [only] if only.reading.index.array().is_none());
+        if is_many
+            && (repeats && !candidate.is_hinted
+                || !is_stored && candidate.order.take().is_some_and(|it| it.then_missing.is_some()))
         {
             return None;
         }

@@ -6,6 +6,7 @@ mod object;
 mod parse;
 mod print;
 mod reprint;
+pub(crate) mod sortable;
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-//! Values as bytes that sort as the values do. No value's bytes are the start of another's.
+//! Values as bytes that sort as the values do. No value's bytes are the start of another's, so values can be joined.
+//!
+//! Indexes store these, so they are part of the file format.
 
 use crate::{Object, Text, Value};
 
@@ -18,15 +20,15 @@ const OBJECT: u8 = 9;
 const BINARY: u8 = 10;
 
 /// In either direction, every value's first byte is at least this, and less than [`PAST_LAST`].
-pub(super) const FIRST: u8 = MISSING;
-pub(super) const PAST_LAST: u8 = !MISSING + 1;
+pub(crate) const FIRST: u8 = MISSING;
+pub(crate) const PAST_LAST: u8 = !MISSING + 1;
 
 /// From here up, a float does not hold every whole number, so what it is out by follows it.
 const GAPS_FROM: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 const SIGN: u64 = 1 << 63;
 
 /// Adds a value's bytes. Returns whether [`decode`] would give that very value, and not only an equal one.
-pub(super) fn encode(value: &Value, descending: bool, out: &mut Vec<u8>) -> bool {
+pub(crate) fn encode(value: &Value, descending: bool, out: &mut Vec<u8>) -> bool {
     let start = out.len();
     let is_exact = ascending(value, out);
     if descending {
@@ -36,23 +38,26 @@ pub(super) fn encode(value: &Value, descending: bool, out: &mut Vec<u8>) -> bool
 }
 
 /// What the bytes of every string that starts with `prefix` start with.
-pub(super) fn encode_prefix(prefix: &str, descending: bool) -> Vec<u8> {
+pub(crate) fn encode_prefix(prefix: &str, descending: bool) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(&prefix.into(), descending, &mut bytes);
     bytes.pop();
     bytes
 }
 
-fn invert(bytes: &mut [u8]) {
+#[inline]
+pub(crate) fn invert(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 
-fn ascending(value: &Value, out: &mut Vec<u8>) -> bool {
+/// [`encode`] in the collation's own order.
+pub(crate) fn ascending(value: &Value, out: &mut Vec<u8>) -> bool {
     let mut is_exact = true;
     match value {
         Value::Missing => out.push(MISSING),
         Value::Null => out.push(NULL),
         Value::Bool(value) => out.push(if *value { TRUE } else { FALSE }),
+        &Value::Int(whole) if (whole as f64).abs() < GAPS_FROM => number(whole as f64, 0, out),
         &Value::Int(whole) => number(whole as f64, (i128::from(whole) - whole as f64 as i128) as i16, out),
         &Value::Float(float) => {
             number(float, 0, out);
@@ -81,6 +86,7 @@ fn ascending(value: &Value, out: &mut Vec<u8>) -> bool {
     is_exact
 }
 
+#[inline]
 fn number(float: f64, rest: i16, out: &mut Vec<u8>) {
     // Adding zero makes -0 plain 0.
     let bits = match (float + 0.0).to_bits() {
@@ -95,12 +101,16 @@ fn number(float: f64, rest: i16, out: &mut Vec<u8>) {
     }
 }
 
+#[inline]
 fn text(tag: u8, bytes: &[u8], out: &mut Vec<u8>) {
     out.push(tag);
-    for part in bytes.split_inclusive(|&byte| byte <= ESCAPE) {
-        match part.split_last() {
-            Some((&last, before)) if last <= ESCAPE => out.extend(before.iter().chain(&[ESCAPE, last + 1])),
-            _ => out.extend_from_slice(part),
+    if bytes.iter().fold(u8::MAX, |least, &byte| least.min(byte)) > ESCAPE {
+        out.extend_from_slice(bytes);
+    } else {
+        for &byte in bytes {
+            out.extend_from_slice(
+                &[ESCAPE, byte.wrapping_add(1), byte][if byte <= ESCAPE { 0..2 } else { 2..3 }],
+            );
         }
     }
     out.push(END);
