@@ -246,3 +246,14 @@ fn readers_and_a_writer_at_once_miss_nothing_acknowledged() {
     });
     assert_eq!(rows(&fixture, "SELECT RAW COUNT(*) FROM @anomalies"), "[60]");
 }
+
+#[test]
+fn an_index_on_anomalies_sees_new_readings_and_serves_the_top_few() {
+    let fixture = deriving(&[], "v > 100");
+    rows(&fixture, "CREATE INDEX hottest ON @anomalies(v DESC)");
+    fixture.add(&Vec::from_iter((0..400).map(|v| reading(0, v))));
+    let top = "SELECT RAW [serial, v] FROM @anomalies WHERE v > 100 ORDER BY v DESC LIMIT 2";
+    assert_eq!(rows(&fixture, top), r#"[["d",399],["d",398]]"#);
+    let explained = rows(&fixture, &format!("EXPLAIN ANALYZE {top}"));
+    assert!(explained.contains(r#""documents_examined":2,"#), "{explained}");
+}
