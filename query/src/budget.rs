@@ -150,7 +150,7 @@ impl Reservation<'_> {
 
     /// Grows by the size of values that are being kept.
     pub fn hold(&mut self, values: &[Value]) -> Result<()> {
-        values.iter().try_for_each(|value| self.grow(self.budget.admit(value)?))
+        self.grow(values.iter().map(|value| self.budget.admit(value)).sum::<Result<_>>()?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::mem::take;
 use bytes::Bytes;
 
 use super::vector::Top;
-use super::{ENOUGH, Emit, Flow, MORE, Next, Runner, go_on};
+use super::{ENOUGH, Emit, Flow, MORE, Next, Runner};
 use crate::budget::with_stack;
 use crate::plan::{Block, Body, Expr, Query};
 use crate::spill::{Rule, Sieve, Sorter};

@@ -176,6 +176,7 @@ impl<'p, 'a> Groups<'p, 'a> {
         let (count, mut accumulators) = (numbers.len(), accumulators.into_iter());
         drop((numbers, memory, pinned));
         let (key_count, width) = (self.plan.keys.len(), self.plan.aggregates.len());
+        self.numbers.reserve(count, |(hash, _)| *hash);
         for theirs in 0..count {
             let (keys, accumulators) =
                 (&mut keys[theirs * key_count..][..key_count], accumulators.by_ref().take(width));

@@ -11,7 +11,7 @@ use crate::plan::{Slot, WindowCall, Windows};
 use crate::spill::{Sorter, key};
 use crate::{Result, Value};
 
-/// What working on a partition takes for each row, besides its values and results.
+/// What working on a partition takes for each row, besides its copy and its results.
 const ROW_BYTES: usize = 64;
 
 /// Gives rows to what comes next.
@@ -95,6 +95,7 @@ impl<'a> Runner<'a> {
         let _ = with_stack(|| self.passes(slots, earlier, source, &mut gather))?;
 
         let (mut rows, mut memory) = (Vec::new(), self.budget().reservation());
+        let has_spilled = sorter.has_spilled();
         go_on!(sorter.finish(&mut |own, row| {
             let own = &own[..row[KEY_LENGTH].as_i64().unwrap_or_default() as usize];
             if key != own {
@@ -102,8 +103,9 @@ impl<'a> Runner<'a> {
                 own.clone_into(&mut key);
                 memory = self.budget().reservation();
             }
-            memory.hold(row)?;
-            memory.grow(ROW_BYTES + pass.len() * size_of::<Value>())?;
+            if has_spilled {
+                memory.hold(row)?;
+            }
             rows.extend(row.iter_mut().map(take));
             MORE
         }));
@@ -134,6 +136,8 @@ impl<'a> Runner<'a> {
             |range: &Range<usize>| Vec::from_iter(rows.chunks(columns.width).map(|row| &row[range.clone()]));
         let (order, mut results, mut memory) =
             (part(&columns.order), Vec::new(), self.budget().reservation());
+        memory
+            .grow(order.len() * (ROW_BYTES + (columns.width + columns.calls.len()) * size_of::<Value>()))?;
         for ((slot, call), arguments, spec) in &columns.calls {
             let is_included = |row: &[Value]| call.filter.is_none() || row[arguments.end].is_true();
             let included = Vec::from_iter(rows.chunks(columns.width).map(is_included));

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::hint::black_box;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use crate::{Result, Value};
 
 /// When only the first rows are wanted, at least this many are gathered between two prunings.
 const SLACK: usize = 64;
+const ROWS_AHEAD: usize = 32;
 const MAX_RUNS_MERGED: usize = 128;
 
 /// Is given each row's key and values, which it may take.
@@ -69,6 +71,11 @@ impl<'a> Sorter<'a> {
         if self.memory.should_spill() || self.keys.len() == Keys::MAX_LEN { self.spill() } else { Ok(()) }
     }
 
+    /// If not, its rows count against the budget until the last has been visited.
+    pub fn has_spilled(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
     /// Takes another's rows, as though they were added now.
     pub fn append(&mut self, mut other: Self) -> Result<()> {
         self.spill()?;
@@ -80,7 +87,7 @@ impl<'a> Sorter<'a> {
     /// Visits the rows in order.
     pub fn finish(mut self, visit: Visit) -> Flow {
         if self.runs.is_empty() {
-            return self.drain(&mut |_, key, row| visit(key, row));
+            return self.drain(|_, key, row| visit(key, row));
         }
         self.spill()?;
         self.file = None;
@@ -108,25 +115,35 @@ impl<'a> Sorter<'a> {
     }
 
     /// Takes the wanted rows out of memory, in order.
-    fn drain(&mut self, visit: &mut dyn FnMut(&mut Self, &[u8], &mut [Value]) -> Flow) -> Flow {
+    fn drain(&mut self, mut visit: impl FnMut(&mut Self, &[u8], &mut [Value]) -> Flow) -> Flow {
         let budget = &self.context.facts.budget;
         let (keys, mut values) = (take(&mut self.keys), take(&mut self.values));
         let _memory = std::mem::replace(&mut self.memory, budget.spillable());
         let width = values.len() / keys.len().max(1);
-        for (place, row) in keys.order(budget)?.take(self.kept).enumerate() {
-            if place % 1024 == 1023 {
+        let (mut order, mut rows) = (keys.order(budget)?.take(self.kept), Vec::new());
+        for first in (0..keys.len().min(self.kept)).step_by(ROWS_AHEAD) {
+            if (first + ROWS_AHEAD).is_multiple_of(1024) {
                 budget.check_time()?;
             }
-            if place + 1 == self.kept {
-                self.last_wanted = Some(keys.get(row).into());
+            rows.splice(.., order.by_ref().take(ROWS_AHEAD).map(|row| (keys.get(row), row * width)));
+            // The rows lie all over the heap. Reading many together lets their cache misses overlap.
+            black_box(rows.iter().filter(|(key, _)| key.first() == Some(&0)).count());
+            for depth in 0..3 {
+                let all = rows.iter().flat_map(|&(_, start)| &values[start..][..width]);
+                black_box(all.map(|value| touch(value, depth)).sum::<usize>());
             }
-            go_on!(visit(self, keys.get(row), &mut values[row * width..][..width]));
+            for (place, &(key, start)) in (first..).zip(&rows) {
+                if place + 1 == self.kept {
+                    self.last_wanted = Some(key.into());
+                }
+                go_on!(visit(self, key, &mut values[start..][..width]));
+            }
         }
         MORE
     }
 
     fn prune(&mut self) -> Result<()> {
-        self.drain(&mut |sorter, key, row| sorter.push(key, row.iter_mut().map(take)).and(MORE)).map(drop)
+        self.drain(|sorter, key, row| sorter.push(key, row.iter_mut().map(take)).and(MORE)).map(drop)
     }
 
     #[cold]
@@ -136,13 +153,26 @@ impl<'a> Sorter<'a> {
         }
         let file = self.file.take().map_or_else(|| SpillFile::new(self.context), Ok)?;
         let mut writer = Writer::new(self.file.insert(file).clone(), self.page_bytes());
-        let _ = self.drain(&mut |_, key, row| writer.write(key, row).and(MORE))?;
+        let _ = self.drain(|_, key, row| writer.write(key, row).and(MORE))?;
         self.runs.push(writer.finish()?);
         Ok(())
     }
 
     fn page_bytes(&self) -> usize {
         (self.context.request.memory_limit / 8 / MAX_RUNS_MERGED).clamp(1 << 10, 64 << 10)
+    }
+}
+
+/// Reads what is up to `depth` pointers away from a value, and returns a number that depends on it.
+#[inline]
+fn touch(value: &Value, depth: u8) -> usize {
+    let first_byte =
+        |value: &Value| value.as_str().and_then(|text| text.bytes().next()).map_or(0, usize::from);
+    match (value, depth) {
+        (_, 0) => value.is_missing().into(),
+        (Value::Object(object), 1) => object.values().take(8).filter(|field| field.is_valued()).count(),
+        (Value::Object(object), _) => object.values().take(8).map(first_byte).sum(),
+        _ => first_byte(value),
     }
 }
 

@@ -146,6 +146,7 @@ impl Value {
     }
 
     /// Takes the value's size from `room`. Fails if it is too deep, or leaves no room.
+    #[inline]
     pub(crate) fn measure(&self, room: &mut usize, depth: usize) -> Option<()> {
         let own = match self {
             Self::String(text) if text.len() > Text::INLINE_LIMIT => BLOCK_BYTES + text.len(),
@@ -159,13 +160,18 @@ impl Value {
         *room = room.saturating_sub(size_of::<Self>() + own);
         match self {
             _ if *room == 0 => None,
-            Self::Array(array) => {
-                array.iter().try_for_each(|value| value.measure(room, depth.checked_sub(1)?))
-            }
-            Self::Object(object) => {
-                object.values().try_for_each(|value| value.measure(room, depth.checked_sub(1)?))
-            }
+            Self::Array(_) | Self::Object(_) => self.measure_parts(room, depth),
             _ => Some(()),
+        }
+    }
+
+    /// Kept apart, so that a scalar is measured without a call.
+    #[inline(never)]
+    fn measure_parts(&self, room: &mut usize, depth: usize) -> Option<()> {
+        let measure = |part: &Self| part.measure(room, depth.checked_sub(1)?);
+        match self {
+            Self::Object(object) => object.values().try_for_each(measure),
+            _ => self.as_array()?.iter().try_for_each(measure),
         }
     }
 }
