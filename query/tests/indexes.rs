@@ -22,12 +22,8 @@ struct Fixture {
 impl Fixture {
     fn with(open: impl FnOnce(Options) -> settee_storage::Result<Store>) -> Self {
         let clock = Arc::new(ManualClock::at(Duration::from_secs(1_796_400_000)));
-        let options = Options {
-            clock: clock.clone(),
-            background_threads: false,
-            durability: Durability::Interval(DAY),
-            ..Options::default()
-        };
+        let options =
+            Options { clock: clock.clone(), durability: Durability::Interval(DAY), ..Options::default() };
         let store = open(options).unwrap();
         let things = store.ensure_collection("default._default.things").unwrap();
         Self { engine: Engine::new(store.clone()), things, store, clock }
@@ -206,8 +202,23 @@ fn a_statement_does_not_wait_for_an_index_that_is_far_behind() {
 }
 
 #[test]
+fn an_index_that_is_being_read_is_followed() {
+    let it = Fixture::new();
+    it.fill(100..200);
+    it.by_index(SEVENS);
+    let written = it.things.upsert("new", r#"{"n":7}"#).unwrap().seq;
+    let start = Instant::now();
+    while it.store.seq() == written {
+        assert!(start.elapsed() < Duration::from_secs(60), "nothing was added to the index");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!(it.by_index(SEVENS), r#"["k107","k157","k57","k7","new"]"#);
+}
+
+#[test]
 fn concurrent_statements_see_one_moment() {
     let it = Fixture::new();
+    it.fill(100..200);
     let state = "SELECT RAW [(SELECT RAW META().id FROM things WHERE n = 7 ORDER BY META().id),
         (SELECT RAW META().id FROM things WHERE n + 0 = 7 ORDER BY META().id)]";
     assert!(it.uses_index(state));

@@ -73,6 +73,11 @@ impl Store {
         self.0.temporary.is_some()
     }
 
+    /// What [`Options::background_threads`] was.
+    pub fn has_background_threads(&self) -> bool {
+        self.engine().has_background_threads()
+    }
+
     /// The store's folder.
     pub fn dir(&self) -> &Path {
         &self.engine().folder.dir

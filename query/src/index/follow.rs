@@ -1,19 +1,16 @@
 //! Brings an index up to date with its collection, in batches, each of which is written with its checkpoint.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::JoinHandle;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use settee_storage::{Cas, CollectionId, KeyRange, Owner, SideRows, SideTable, Snapshot};
+use settee_storage::{Cas, KeyRange, Owner, SideRows, SideTable, Snapshot};
 
 use super::Index;
 use super::entries::{CHECKPOINT, RECORD, Recorder, Seen, recorded};
+use crate::Result;
 use crate::context::Context;
-use crate::definitions::{self, INDEX};
+use crate::definitions::INDEX;
 use crate::document::Document;
-use crate::{Engine, Result, Text};
 
 /// Other writers wait while a batch is written.
 const BATCH_BYTES: usize = 64 << 10;
@@ -202,45 +199,4 @@ pub(crate) fn fill(index: &Index, context: &Context, stop: Option<&AtomicBool>) 
         let table = store.catalog().side_table(INDEX, &owner, &index.name);
         if table.is_some_and(|table| table.is_damaged(&now())) { attempt() } else { Err(error) }
     })
-}
-
-/// The threads that are filling indexes which statements did not wait for. They end with the engine.
-#[derive(Default)]
-pub(crate) struct Background {
-    stop: Arc<AtomicBool>,
-    jobs: Mutex<Vec<(CollectionId, Text, JoinHandle<()>)>>,
-}
-
-impl Background {
-    pub(super) fn is_filling(&self, index: &Index) -> bool {
-        let mut jobs = self.jobs.lock();
-        jobs.retain(|(.., job)| !job.is_finished());
-        jobs.iter().any(|(collection, name, _)| *collection == index.collection.id() && *name == index.name)
-    }
-
-    /// If this fails, the index stays behind and the next statement that wants it asks again.
-    pub(super) fn fill(&self, index: &Index) {
-        if self.is_filling(index) {
-            return;
-        }
-        let (collection, name, stop) = (index.collection.clone(), index.name.clone(), self.stop.clone());
-        let work = move || {
-            let _ = Engine::new(collection.store().clone()).with_context(|context| {
-                let mut indexes = definitions::built_indexes(context, &collection);
-                indexes
-                    .find(|(index, _)| index.name == name)
-                    .map(|it| fill(&it.0, context, Some(&stop)))
-                    .transpose()
-            });
-        };
-        let job = std::thread::Builder::new().name("settee-index".into()).spawn(work);
-        self.jobs.lock().extend(job.map(|job| (index.collection.id(), index.name.clone(), job)));
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        self.stop.store(true, Ordering::Relaxed);
-        self.jobs.get_mut().drain(..).for_each(|(.., job)| _ = job.join());
-    }
 }

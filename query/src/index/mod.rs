@@ -3,13 +3,17 @@
 //! No write waits for an index. [`follow`] brings one up to date when a statement wants it, and a [`Reading`] then
 //! shows it exactly as the statement's snapshot has the documents. `docs/format.md` describes what is stored.
 
+mod background;
 mod entries;
 mod follow;
 mod reading;
 mod spans;
 
+use std::sync::atomic::AtomicBool;
+
+pub(crate) use background::Background;
 pub(crate) use entries::{Entries, Entry};
-pub(crate) use follow::{Background, fill};
+pub(crate) use follow::fill;
 use parking_lot::Mutex;
 pub(crate) use reading::Reading;
 use settee_storage::{Cas, Collection};
@@ -40,6 +44,8 @@ pub(crate) struct Index {
     /// A checkpoint's CAS with the store's count of restores, and a later change up to which the collection is known
     /// not to have been written.
     quiet: Mutex<Option<((Cas, u64), u64)>>,
+    /// Since its follower last looked.
+    has_been_read: AtomicBool,
 }
 
 pub(crate) struct Key {
@@ -100,6 +106,7 @@ impl Index {
             has_missing,
             fingerprint: xxhash_rust::xxh3::xxh3_64(text.as_bytes()),
             quiet: Mutex::default(),
+            has_been_read: AtomicBool::default(),
         })
     }
 

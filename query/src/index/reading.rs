@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use foldhash::HashSet;
 use settee_storage::{KeyRange, SideTable, Snapshot};
@@ -17,6 +18,9 @@ use crate::execute::{Flow, MORE};
 const MAX_LAG: usize = 8 << 10;
 /// Likewise for the keys that a lapsed index must compare with its collection's.
 const MAX_SWEPT: u64 = 200_000;
+
+/// A statement that has had to add this many documents has the index followed, for the sake of the next.
+const WORTH_FOLLOWING: usize = 32;
 
 /// The stored entries, but for those of some documents that are worked out anew.
 pub(crate) struct Reading {
@@ -34,6 +38,7 @@ impl Reading {
     /// None if the index is far behind or damaged, which is then seen to in the background.
     pub fn open(index: Arc<Index>, table: Option<SideTable>, context: &Context, waits: bool) -> Option<Self> {
         context.snapshot.check_history(&index.collection).ok()?;
+        index.has_been_read.store(true, Ordering::Relaxed);
         let table = table.filter(|table| !table.is_damaged(&context.snapshot));
         let reading = table.and_then(|table| {
             let (replaced, fresh, seen) = Default::default();
@@ -49,7 +54,7 @@ impl Reading {
             (is_ready && reading.add_fresh(context).is_ok()).then_some(reading)
         });
         if reading.is_none() {
-            context.engine.background.fill(&index);
+            context.engine.background.fill(&index, context);
         }
         reading
     }
@@ -74,7 +79,7 @@ impl Reading {
 
     /// Moves to the table as it is now, having written what it lacks unless someone else is writing.
     fn catch_up(&mut self, context: &Context, waits: bool) -> Result<bool> {
-        let (index, table) = (&*self.index, self.table);
+        let (index, table) = (&self.index, self.table);
         if !waits && context.engine.background.is_filling(index) {
             return Ok(false);
         }
@@ -94,7 +99,9 @@ impl Reading {
             checkpoint.has_lapsed(snapshot) && (turn.is_none() || table.rough_count(snapshot) > MAX_SWEPT);
         if turn.is_some() && (waits || !needs_long_sweep && written_since(checkpoint.seq, MAX_LAG)?.is_some())
         {
-            Follower { index, table, snapshot, context }.catch_up(checkpoint, None)?;
+            if (Follower { index, table, snapshot, context }).catch_up(checkpoint, None)? >= WORTH_FOLLOWING {
+                context.engine.background.follow(index, table);
+            }
             self.snapshot = context.snapshot.with_later_changes()?;
             checkpoint = Checkpoint::read(index, table, &self.snapshot)?;
         } else if turn.is_some() || needs_long_sweep {

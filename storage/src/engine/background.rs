@@ -56,6 +56,10 @@ impl Background {
 }
 
 impl Engine {
+    pub fn has_background_threads(&self) -> bool {
+        self.background.has_threads()
+    }
+
     pub(super) fn seal_in_background(self: &Arc<Self>) {
         self.spawn("settee-seal", |engine| {
             if engine.seal_waiting().is_ok() {
