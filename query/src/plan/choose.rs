@@ -90,13 +90,22 @@ pub(super) struct Choice {
     /// What it would save if the index covered the statement.
     pub saved_by_cover: f64,
     pub is_covered: bool,
+    pub is_on_vectors: bool,
     pub is_hinted: bool,
     pub estimate: Option<Estimate>,
 }
 
 impl Choice {
     fn plain(access: Option<Access>, cost: f64, estimate: Option<Estimate>) -> Self {
-        Self { access, cost, saved_by_cover: 0.0, is_covered: false, is_hinted: false, estimate }
+        Self {
+            access,
+            cost,
+            saved_by_cover: 0.0,
+            is_covered: false,
+            is_on_vectors: false,
+            is_hinted: false,
+            estimate,
+        }
     }
 
     pub fn best(choices: Vec<Self>) -> Option<Self> {
@@ -215,7 +224,7 @@ impl Planner<'_, '_> {
         };
         once *= way.share_wanted(rows);
         let estimate = Estimate { rows, entries: None, basis: self.basis(request.join) };
-        Choice::plain(None, SCAN + way.total(once, size, false), Some(estimate))
+        Choice { is_on_vectors, ..Choice::plain(None, SCAN + way.total(once, size, false), Some(estimate)) }
     }
 
     fn by_keys(&self, mut access: Access, way: Way, is_paged: bool) -> Choice {
@@ -314,6 +323,7 @@ impl Planner<'_, '_> {
             cost,
             saved_by_cover: cost - if_covered,
             is_covered: false,
+            is_on_vectors: false,
             is_hinted: candidate.is_hinted,
             estimate: Some(Estimate { rows, entries: Some(count.selected), basis: count.basis }),
         })

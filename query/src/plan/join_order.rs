@@ -2,7 +2,7 @@
 
 use super::choose::{Choice, Place};
 use super::estimate::{ROW, SCAN};
-use super::{Expr, Planner, Slots, Step};
+use super::{Expr, Planner, Slots, Source, Step};
 
 /// With more sources than this, only the first as written is tried first; and with more than that, nothing is moved.
 const MAX_FIRSTS: usize = 6;
@@ -10,6 +10,7 @@ const MAX_SOURCES: usize = 16;
 const MAX_STEPS: usize = 64;
 /// Estimates are rough, so the written order stays unless another costs less than this share of it.
 const WORTH_MOVING: f64 = 0.7;
+const WEIGHT_ON_VECTORS: f64 = 0.05;
 
 /// A condition, and the slots that it reads.
 pub(super) type Condition = (Slots, Expr);
@@ -31,12 +32,15 @@ struct Path {
     rows: f64,
     cost: f64,
     last_size: f64,
+    /// What a row costs, as a share of what it does row by row.
+    weight: f64,
 }
 
 impl Planner<'_, '_> {
     pub(super) fn order_joins(&mut self, steps: &mut Vec<Step>, conditions: &[Condition], builds_few: bool) {
         let is_join = |step: &Step| matches!(step, Step::Join(_));
-        let may_be_source = |step: &&Step| matches!(step, Step::Join(join) if !matches!(join.source, super::Source::Unnest(_)));
+        let may_be_source =
+            |step: &&Step| matches!(step, Step::Join(join) if !matches!(join.source, Source::Unnest(_)));
         if steps.iter().filter(may_be_source).count() < 2
             || steps.len() > MAX_STEPS
             || !self.context.request.plans_by_cost
@@ -63,7 +67,7 @@ impl Planner<'_, '_> {
             return;
         }
 
-        let start = Path { order: Vec::new(), unset: own, rows: 1.0, cost: 0.0, last_size: 1.0 };
+        let start = Path { order: Vec::new(), unset: own, rows: 1.0, cost: 0.0, last_size: 1.0, weight: 1.0 };
         let written = (0..count).fold(start.clone(), |path, at| self.extend(&joins, path, at));
         let firsts = &sources[..if sources.len() <= MAX_FIRSTS { sources.len() } else { 1 }];
         let paths = firsts.iter().map(|&first| {
@@ -103,7 +107,7 @@ impl Planner<'_, '_> {
             let place = Place {
                 unset: &path.unset,
                 is_first,
-                runs: path.rows,
+                runs: (path.rows * path.weight).max(1.0),
                 outer_size: path.last_size,
                 may_vectorize: is_first,
                 builds_few: joins.builds_few,
@@ -112,7 +116,13 @@ impl Planner<'_, '_> {
             let conditions = joins.due(&path, at).map(|(_, condition)| condition).collect();
             if let Some(choice) = Choice::best(self.choices(join, conditions, place, None)) {
                 path.rows = (path.rows * choice.estimate.map_or(1.0, |estimate| estimate.rows)).max(1.0);
-                path.cost += choice.cost + path.rows * ROW;
+                if choice.is_on_vectors && joins.builds_few {
+                    path.weight = WEIGHT_ON_VECTORS;
+                }
+                // Unnesting costs much the same in any order, and how many rows it makes is only a guess.
+                if !matches!(join.source, Source::Unnest(_)) {
+                    path.cost += choice.cost + path.rows * path.weight * ROW;
+                }
             }
             if joins.inputs[at].is_empty() {
                 path.last_size = self.size(join);
