@@ -26,6 +26,11 @@ fn peek<'v>(slots: &'v [Value], expr: &'v Expr) -> Option<&'v Value> {
         Expr::Constant(value) => Some(value),
         Expr::Variable(slot) => Some(&slots[*slot]),
         Expr::Field(base, name) => Some(peek(slots, base)?.field(name)),
+        Expr::Operation(Operator::Element, operands)
+            if let [array, Expr::Constant(Value::Int(index @ 0..))] = &operands[..] =>
+        {
+            peek(slots, array)?.as_array()?.get(*index as usize)
+        }
         _ => None,
     }
 }

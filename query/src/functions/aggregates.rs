@@ -1,11 +1,13 @@
 //! The aggregate functions.
 
+use std::cmp::Ordering;
+
 use foldhash::HashSet;
 
 use super::named;
 pub use super::sum::{Moments, Sum};
 use crate::Value;
-use crate::value::MAX_DEPTH;
+use crate::value::{EXACT, MAX_DEPTH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aggregate {
@@ -153,8 +155,14 @@ impl Accumulator {
     }
 
     /// Takes in another accumulator of the same kind.
-    pub fn merge(&mut self, other: Self) {
-        self.include(&other);
+    pub fn merge(&mut self, mut other: Self) {
+        match (&mut self.state, &mut other.state) {
+            (State::Values(values), State::Values(other)) if values.is_empty() => {
+                std::mem::swap(values, other)
+            }
+            (State::Values(values), State::Values(other)) => values.append(other),
+            _ => self.include(&other),
+        }
     }
 
     pub(super) fn include(&mut self, other: &Self) {
@@ -202,7 +210,7 @@ impl Accumulator {
             State::Moments(moments) => spread(self.aggregate, moments),
             State::Extreme(best) => best.clone(),
             State::Values(values) if values.is_empty() => Value::Null,
-            State::Values(values) if self.aggregate == Aggregate::Median => median(values.clone()),
+            State::Values(values) if self.aggregate == Aggregate::Median => median(values),
             State::Values(values) => {
                 // Sorted, as in Couchbase, so that the order of a scan does not show.
                 let mut array = crate::Array::from(values.as_slice());
@@ -224,12 +232,28 @@ fn size(value: &Value) -> usize {
     usize::MAX - room
 }
 
-fn median(mut numbers: Vec<Value>) -> Value {
-    let count = numbers.len();
-    let (lower, middle, _) = numbers.select_nth_unstable(count / 2);
-    match lower.iter().max() {
-        Some(before) if count.is_multiple_of(2) => Sum::from_iter([before, middle]).mean(),
-        _ => middle.clone(),
+fn median(numbers: &[Value]) -> Value {
+    fn middle<T: Clone>(
+        mut all: Vec<T>,
+        order: impl Fn(&T, &T) -> Ordering + Copy,
+        value: impl Fn(T) -> Value,
+    ) -> Value {
+        let count = all.len();
+        let (lower, middle, _) = all.select_nth_unstable_by(count / 2, order);
+        match lower.iter().max_by(|a, b| order(a, b)).filter(|_| count.is_multiple_of(2)) {
+            Some(before) => Sum::from_iter(&[before, middle].map(|number| value(number.clone()))).mean(),
+            None => value(middle.clone()),
+        }
+    }
+    // Floats are quicker to compare, where they lose nothing.
+    let floats: Vec<_> = numbers
+        .iter()
+        .map_while(|number| number.as_f64().filter(|number| number.abs() < EXACT as f64))
+        .collect();
+    if floats.len() == numbers.len() {
+        middle(floats, f64::total_cmp, Value::from_float)
+    } else {
+        middle(numbers.to_vec(), Value::cmp, |number| number)
     }
 }
 

@@ -6,7 +6,8 @@ use crate::{Array, Error, Value};
 
 const ABORTED: u32 = 5011;
 /// The release of Couchbase Server that clients are told.
-const SERVER_VERSION: &str = "7.6.2-0000-enterprise";
+/// The version of Couchbase Server that Settee answers as.
+pub const SERVER_VERSION: &str = "7.6.2-0000-enterprise";
 const LANGUAGE_VERSION: &str = "7.6.2-N1QL";
 
 pub const TABLE: &[Function] = &[

@@ -31,6 +31,7 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use arguments::{Args, OrNull, Outcome, Stop};
+pub use general::SERVER_VERSION;
 pub use env::{Env, Facts};
 
 use crate::{Error, Result, Value, code};

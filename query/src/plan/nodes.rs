@@ -17,6 +17,7 @@ impl Maker<'_> {
 
     /// None if the expression needs more of a row than columns hold.
     pub(super) fn node(&mut self, expr: &Expr) -> Option<NodeId> {
+        let expr = &self.with_joined(expr.clone());
         if let Some((_, node)) = self.made.iter().find(|(other, _)| other == expr) {
             return Some(*node);
         }
@@ -71,6 +72,7 @@ impl Maker<'_> {
     /// The node of an expression that is not a leaf. Its inputs are its leaves, and those of its parts that are better
     /// worked out by themselves.
     pub(super) fn map(&mut self, mut expr: Expr, mut shortcut: Shortcut) -> Option<NodeId> {
+        expr = self.with_joined(expr);
         let mut inputs: Vec<(Slot, NodeId)> = Vec::new();
         let is_constant = |expr: &Expr| expr.clone().inputs().is_disjoint(&self.own);
         let known = shortcuts::recognize(&expr, &is_constant);
@@ -123,6 +125,16 @@ impl Maker<'_> {
         let has_elements = inputs.iter().any(|(_, node)| self.pipeline.nodes[*node].level == Level::Elements);
         let level = if has_elements { Level::Elements } else { Level::Documents };
         Some(self.add(level, NodeKind::Map(Box::new(Map { inputs, expr, shortcut }))))
+    }
+
+    /// Makes an expression read joined rows straight from their matches, so that no column of whole rows is made.
+    fn with_joined(&self, mut expr: Expr) -> Expr {
+        expr.walk(&mut |inner| {
+            let Expr::Variable(slot) = inner else { return !self.joined.is_empty() };
+            self.joined.get(slot).into_iter().for_each(|place| *inner = place.clone());
+            false
+        });
+        expr
     }
 
     fn node_if(&mut self, is_wanted: bool, expr: &Expr) -> Option<Option<NodeId>> {

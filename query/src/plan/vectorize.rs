@@ -51,6 +51,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
         meta,
         own: block.steps.iter().flat_map(Step::slots).collect(),
         variables: HashMap::default(),
+        joined: HashMap::default(),
         element: None,
         made: Vec::new(),
         pipeline: Pipeline {
@@ -113,6 +114,8 @@ pub(super) struct Maker<'a> {
     pub own: Slots,
     /// Those that LETs and joins set, and that have nodes.
     pub variables: HashMap<Slot, NodeId>,
+    /// For the slots of such a join, where in its matches they are.
+    pub joined: HashMap<Slot, Expr>,
     /// The slot that stands for an element just now.
     pub element: Option<Slot>,
     /// What each node was made from, so that it is made once.
@@ -240,8 +243,7 @@ impl Maker<'_> {
             Expr::Operation(Operator::Element, vec![array, Expr::Constant(index.into())])
         };
         for (index, own) in join.slots().enumerate() {
-            let node = self.node(&element(element(Expr::Variable(slot), 0), index))?;
-            self.variables.insert(own, node);
+            self.joined.insert(own, element(element(Expr::Variable(slot), 0), index));
         }
         if !join.outer {
             let exists =

@@ -7,12 +7,11 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::call::{Installer, Visit};
 use super::{Anyone, Call, Refusal, Result};
+use crate::query::SERVER_VERSION;
 use crate::server::Service;
 use crate::server::topology::{bucket_uuid, host_and_port};
 
-/// The version of Couchbase Server whose behaviour SDKs should expect.
-const VERSION: &str = "7.6.2-0000-enterprise";
-/// The same major and minor version, as one number.
+/// The major and minor parts of [`SERVER_VERSION`], as one number.
 const COMPATIBILITY: u32 = 7 << 16 | 6;
 
 pub fn routes() -> Router {
@@ -36,7 +35,7 @@ async fn pools(Anyone(visit): Anyone) -> Json<Value> {
         "isAdminCreds": visit.login.is_some(),
         "isEnterprise": true,
         "isDeveloperPreview": false,
-        "implementationVersion": VERSION,
+        "implementationVersion": SERVER_VERSION,
         "setteeVersion": env!("CARGO_PKG_VERSION"),
         "uuid": uuid(&visit),
         "pools": Vec::from_iter(is_set_up.then(|| json!({"name": "default", "uri": "/pools/default"}))),
@@ -91,7 +90,7 @@ pub fn describe(visit: &Visit) -> Value {
         "status": "healthy",
         "clusterMembership": "active",
         "clusterCompatibility": COMPATIBILITY,
-        "version": VERSION,
+        "version": SERVER_VERSION,
         "os": format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
         "services": Vec::from_iter(services),
         "ports": {"direct": port(Service::Kv)},

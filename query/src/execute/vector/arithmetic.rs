@@ -4,12 +4,12 @@ use settee_storage::columns::Level;
 
 use super::Worker;
 use super::batch::Batch;
-use super::column::{Codes, Column, Domain, to_u64, with_codes};
+use super::column::{Codes, Column, Domain, with_codes};
+use crate::Result;
 use crate::plan::pipeline::Map;
 use crate::plan::{Expr, Operator, Slot};
 use crate::syntax::Binary;
 use crate::value::EXACT;
-use crate::{Result, Value};
 
 /// How many rows go through each operator together.
 const STRETCH: usize = 1_024;
@@ -18,27 +18,28 @@ impl Batch<'_> {
     pub fn arithmetic(&mut self, level: Level, map: &Map, worker: &mut Worker) -> Result<Column> {
         let inputs = map.inputs.iter().map(|&(slot, node)| Ok((slot, self.column_at(level, node, worker)?)));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let rows = self.rows(level);
-        let (mut codes, mut values) =
-            (vec![0; self.outline.rows(level)], Vec::with_capacity(super::rows::count(&rows)));
-        let (mut numbers, mut known) = ([0.0; STRETCH], 0..0);
-        for row in super::rows::each(&rows).map(|row| row as usize) {
-            if !known.contains(&row) {
-                known = row..codes.len().min(row + STRETCH);
-                evaluate(&map.expr, &inputs, row, &mut numbers[..known.len()]);
+        let count = self.outline.rows(level);
+        // Each row's code is its own number, unless it has a value that is no plain float.
+        let (mut codes, mut floats, mut high) =
+            (Vec::from_iter(0..count as u32), vec![0.0; count], Vec::new());
+        let mut known = 0;
+        for range in self.rows(level).into_iter().map(|range| range.start as usize..range.end as usize) {
+            while known < range.end {
+                let start = known.max(range.start);
+                known = count.min(start + STRETCH);
+                evaluate(&map.expr, &inputs, start, &mut floats[start..known]);
             }
-            codes[row] = values.len() as u32;
-            values.push(match numbers[row - known.start] {
-                number if !number.is_nan() => Value::from_float(number),
-                _ => {
+            if floats[range.clone()].iter().fold(false, |any, number| any | number.is_nan()) {
+                for row in range.filter(|&row| floats[row].is_nan()) {
                     inputs.iter().for_each(|(slot, column)| {
                         worker.runner.frame.slots[*slot] = column.value(row as u32).into_owned()
                     });
-                    worker.runner.evaluate(&map.expr)?
+                    codes[row] = (count + high.len()) as u32;
+                    high.push(worker.runner.evaluate(&map.expr)?);
                 }
-            });
+            }
         }
-        Ok(Column::new(Codes::U32(codes), Domain::listed(values)))
+        Ok(Column::new(Codes::U32(codes), Domain { floats, high, ..Domain::default() }))
     }
 }
 
@@ -59,11 +60,7 @@ fn evaluate(expr: &Expr, inputs: &[(Slot, Column)], start: usize, out: &mut [f64
             }
         }
         Expr::Variable(slot) if let Some((_, column)) = inputs.iter().find(|(other, _)| other == slot) => {
-            with_codes!(column, |codes| {
-                out.iter_mut()
-                    .zip(&codes[start..])
-                    .for_each(|(out, &code)| *out = column.domain.number(to_u64(code)));
-            })
+            with_codes!(column, |codes| column.domain.numbers(&codes[start..], out));
         }
         Expr::Constant(value) => out.fill(value.as_f64().unwrap_or(f64::NAN)),
         _ => out.fill(f64::NAN),

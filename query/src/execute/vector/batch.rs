@@ -176,7 +176,7 @@ impl<'b> Batch<'b> {
         }
         let column = self.column(node, worker)?;
         let domain = &column.domain;
-        if domain.run.is_some() {
+        if !domain.run_codes().is_empty() {
             return Ok(with_codes!(column, |codes| rows::select(codes, &rows, |code| domain
                 .value(to_u64(code))
                 .is_true())));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use settee_storage::columns::{Class, Kind};
 
 use crate::Value;
-use crate::value::POWERS_OF_TEN;
+use crate::value::{EXACT, POWERS_OF_TEN};
 
 #[derive(Clone)]
 pub(super) struct Column {
@@ -76,6 +76,8 @@ impl Codes {
 pub(super) struct Domain {
     pub low: Vec<Value>,
     pub run: Option<Run>,
+    /// In place of a run: numbers that have been worked out.
+    pub floats: Vec<f64>,
     pub high: Vec<Value>,
     /// The run's values, if they are slow to make and few.
     pub spelled: Vec<Value>,
@@ -140,7 +142,7 @@ impl Domain {
     #[inline]
     pub fn run_codes(&self) -> Range<u64> {
         let first = self.low.len() as u64;
-        first..first + self.run.map_or(0, |run| run.count)
+        first..first + self.run.map_or(self.floats.len() as u64, |run| run.count)
     }
 
     #[inline]
@@ -154,6 +156,9 @@ impl Domain {
                 Cow::Borrowed(value)
             }
             Some(run) if code < codes.end => Cow::Owned(run.unit.value(run.at(code - codes.start))),
+            None if code < codes.end => {
+                Cow::Owned(Value::from_float(self.floats[(code - codes.start) as usize]))
+            }
             _ => Cow::Borrowed(&self.high[(code - codes.end) as usize]),
         }
     }
@@ -166,7 +171,26 @@ impl Domain {
             Some(run @ Run { unit: Unit::Decimal(scale), .. }) if index < run.count => {
                 run.at(index) as f64 / POWERS_OF_TEN[*scale as usize]
             }
+            None if let Some(number) = self.floats.get(index as usize) => *number,
             _ => self.value(code).as_f64().unwrap_or(f64::NAN),
+        }
+    }
+
+    /// As [`Self::number`], for as many codes as `out` has room for.
+    pub fn numbers<C: Code>(&self, codes: &[C], out: &mut [f64]) {
+        let pairs = out.iter_mut().zip(codes.iter().map(|&code| to_u64(code)));
+        match self.run {
+            // All of this is exact but the division, so it can be done in floats, several at a time.
+            Some(run @ Run { unit: Unit::Decimal(scale), .. })
+                if self.len() == run.count
+                    && run.count < 1 << 31
+                    && [run.first, run.at(run.count - 1)].iter().all(|end| end.unsigned_abs() < EXACT) =>
+            {
+                let (first, step, divisor) =
+                    (run.first as f64, run.step as f64, POWERS_OF_TEN[scale as usize]);
+                pairs.for_each(|(out, code)| *out = (first + f64::from(code as i32) * step) / divisor);
+            }
+            _ => pairs.for_each(|(out, code)| *out = self.number(code)),
         }
     }
 

@@ -19,7 +19,7 @@ use crate::plan::pipeline::{Map, NodeId, NodeKind, Shortcut};
 use crate::{Error, Result, Value};
 
 /// How many results of one costly node a thread keeps.
-const MAX_REMEMBERED: usize = 1 << 16;
+const MAX_REMEMBERED: usize = 1 << 18;
 
 /// A column, and for each of some classes a row of it.
 pub(super) type Examples = (Column, Vec<u32>);
@@ -226,9 +226,10 @@ impl Worker<'_, '_> {
     }
 
     fn costly(&mut self, node: NodeId, map: &Map) -> Result<Value> {
+        let input = |(slot, _): &(usize, NodeId)| self.runner.frame.slots[*slot].clone();
         let inputs = (
             node,
-            map.inputs.iter().map(|(slot, _)| self.runner.frame.slots[*slot].clone()).collect::<Vec<_>>(),
+            if let [only] = &map.inputs[..] { input(only) } else { map.inputs.iter().map(input).collect() },
         );
         if let Some(value) = self.remembered.get(&inputs) {
             return Ok(value.clone());
@@ -242,7 +243,9 @@ impl Worker<'_, '_> {
         if self.remembered.len() == MAX_REMEMBERED {
             (self.remembered, self.memory) = (HashMap::default(), self.runner.budget().reservation());
         }
-        self.memory.hold(&inputs.1).and_then(|()| self.memory.hold(std::slice::from_ref(&value)))?;
+        self.memory
+            .hold(std::slice::from_ref(&inputs.1))
+            .and_then(|()| self.memory.hold(std::slice::from_ref(&value)))?;
         self.remembered.insert(inputs, value.clone());
         Ok(value)
     }

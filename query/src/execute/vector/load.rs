@@ -195,7 +195,7 @@ impl<'a> Builder<'a> {
             .iter()
             .flat_map(|run| (0..run.count).map(|index| run.unit.value(run.at(index))))
             .collect();
-        let domain = Domain { low: listed, run, high, spelled, is_ordered: true };
+        let domain = Domain { low: listed, run, high, spelled, is_ordered: true, floats: Vec::new() };
         Some(Column::new(Codes::collect(domain.len(), codes.into_iter()), domain))
     }
 

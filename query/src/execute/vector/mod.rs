@@ -54,7 +54,7 @@ struct Worker<'w, 'a> {
     job: Job<'w>,
     runner: &'w mut Runner<'a>,
     /// The results of costly nodes, by their inputs.
-    remembered: HashMap<(NodeId, Vec<Value>), Value>,
+    remembered: HashMap<(NodeId, Value), Value>,
     memory: Reservation<'a>,
 }
 
