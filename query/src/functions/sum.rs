@@ -30,7 +30,7 @@ impl Sum {
             Value::Int(number) => self.add_exact(i128::from(number) * UNITS),
             Value::Float(number) => {
                 let units = (number * UNITS as f64 + 0.5_f64.copysign(number)) as i64;
-                if number.abs() < MAX_EXACT && units as f64 / UNITS as f64 == number {
+                if Self::is_small(number) && units as f64 / UNITS as f64 == number {
                     self.add_exact(units.into());
                 } else {
                     self.add_float(number);
@@ -44,6 +44,12 @@ impl Sum {
     /// Whether decimals of this scale, none further from zero than `largest`, may be given to [`Self::of_decimals`].
     pub fn takes_decimals(scale: u32, largest: f64) -> bool {
         scale == 0 || scale <= PLACES && largest < MAX_EXACT
+    }
+
+    /// Whether a number adds the same as a float that it would as an integer, if it is one.
+    #[inline]
+    pub(crate) fn is_small(number: f64) -> bool {
+        number.abs() < MAX_EXACT
     }
 
     /// The sum of `count` decimals whose digits add up to `digits`.
@@ -124,7 +130,9 @@ impl Sum {
 
     fn as_f64(mut self) -> f64 {
         // Without its trailing zeros the sum is likely to be a float exactly, so that the quotient is rounded once.
-        let zeros = (1..=PLACES).take_while(|&zeros| self.exact % 10_i128.pow(zeros) == 0).count() as u32;
+        let is_long = self.exact.unsigned_abs() >= 1 << f64::MANTISSA_DIGITS;
+        let zeros =
+            (1..=PLACES).take_while(|&zeros| is_long && self.exact % 10_i128.pow(zeros) == 0).count() as u32;
         self.add_float((self.exact / 10_i128.pow(zeros)) as f64 / 10_i128.pow(PLACES - zeros) as f64);
         if self.floats.is_finite() { self.floats + self.lost } else { self.floats }
     }

@@ -12,6 +12,7 @@ use crate::execute::group::Groups;
 use crate::functions::aggregates::{Accumulator, Aggregate, Moments, Sum};
 use crate::plan::Aggregation;
 use crate::plan::pipeline::{Grouping, NodeKind, Pipeline};
+use crate::value::EXACT;
 use crate::{Result, Value};
 
 /// All that a block adds to the groups. Working it out may fail and change nothing.
@@ -173,7 +174,12 @@ impl Target<'_, '_, '_> {
                 if !call.distinct && self.add_decimals(column, codes, spans).is_some() => {}
             Aggregate::Sum | Aggregate::Avg if !call.distinct => {
                 let add = |sum: &mut Sum, span: Span| {
-                    codes[span.range()].iter().for_each(|&code| sum.add(&domain.value(to_u64(code))))
+                    for &code in &codes[span.range()] {
+                        match domain.number(to_u64(code)) {
+                            number if Sum::is_small(number) => sum.add(&Value::Float(number)),
+                            _ => sum.add(&domain.value(to_u64(code))),
+                        }
+                    }
                 };
                 self.totals(spans, Sum::default(), add)
                     .for_each(|(class, sum)| self.accumulator(class).add_sum(&sum));
@@ -209,8 +215,10 @@ impl Target<'_, '_, '_> {
             }
             Aggregate::Median if !call.distinct => {
                 for span in spans {
-                    let values =
-                        codes[span.range()].iter().map(|&code| domain.value(to_u64(code)).into_owned());
+                    let values = codes[span.range()].iter().map(|&code| match domain.number(to_u64(code)) {
+                        number if number.abs() < EXACT as f64 => Value::Float(number),
+                        _ => domain.value(to_u64(code)).into_owned(),
+                    });
                     self.bytes += self.accumulator(span.class as usize).add_numbers(values);
                 }
             }

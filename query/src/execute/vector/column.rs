@@ -145,7 +145,7 @@ impl Domain {
         first..first + self.run.map_or(self.floats.len() as u64, |run| run.count)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, code: u64) -> Cow<'_, Value> {
         if let Some(value) = self.low.get(code as usize) {
             return Cow::Borrowed(value);
@@ -164,7 +164,7 @@ impl Domain {
     }
 
     /// NaN for a value that is no number.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, code: u64) -> f64 {
         let index = code.wrapping_sub(self.low.len() as u64);
         match &self.run {
@@ -244,7 +244,7 @@ impl Column {
         with_codes!(self, |codes| to_u64(codes[row as usize]))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, row: u32) -> Cow<'_, Value> {
         self.domain.value(self.code(row))
     }
