@@ -25,7 +25,7 @@ mod write;
 pub use engine::Engine;
 pub use error::{Error, Place, Result, code};
 pub use expression::{Evaluator, Expression, Expressions};
-pub use functions::sum::Sum;
 pub use functions::SERVER_VERSION;
+pub use functions::sum::Sum;
 pub use request::{Authority, Columns, Outcome, Privilege, Request, Scope, Sink};
 pub use value::{Array, Object, Text, Value};

@@ -31,8 +31,8 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use arguments::{Args, OrNull, Outcome, Stop};
-pub use general::SERVER_VERSION;
 pub use env::{Env, Facts};
+pub use general::SERVER_VERSION;
 
 use crate::{Error, Result, Value, code};
 
