@@ -1,7 +1,7 @@
 //! Puts inner joins in the order that is expected to cost least.
 
 use super::choose::{Choice, Place};
-use super::estimate::{ROW, SCAN};
+use super::estimate::{FETCHED, ON_VECTORS, ROW, SCAN};
 use super::{Expr, Planner, Slots, Source, Step};
 
 /// With more sources than this, only the first as written is tried first; and with more than that, nothing is moved.
@@ -10,7 +10,6 @@ const MAX_SOURCES: usize = 16;
 const MAX_STEPS: usize = 64;
 /// Estimates are rough, so the written order stays unless another costs less than this share of it.
 const WORTH_MOVING: f64 = 0.7;
-const WEIGHT_ON_VECTORS: f64 = 0.05;
 
 /// A condition, and the slots that it reads.
 pub(super) type Condition = (Slots, Expr);
@@ -32,8 +31,7 @@ struct Path {
     rows: f64,
     cost: f64,
     last_size: f64,
-    /// What a row costs, as a share of what it does row by row.
-    weight: f64,
+    is_on_vectors: bool,
 }
 
 impl Planner<'_, '_> {
@@ -67,7 +65,14 @@ impl Planner<'_, '_> {
             return;
         }
 
-        let start = Path { order: Vec::new(), unset: own, rows: 1.0, cost: 0.0, last_size: 1.0, weight: 1.0 };
+        let start = Path {
+            order: Vec::new(),
+            unset: own,
+            rows: 1.0,
+            cost: 0.0,
+            last_size: 1.0,
+            is_on_vectors: false,
+        };
         let written = (0..count).fold(start.clone(), |path, at| self.extend(&joins, path, at));
         let firsts = &sources[..if sources.len() <= MAX_FIRSTS { sources.len() } else { 1 }];
         let paths = firsts.iter().map(|&first| {
@@ -107,7 +112,7 @@ impl Planner<'_, '_> {
             let place = Place {
                 unset: &path.unset,
                 is_first,
-                runs: (path.rows * path.weight).max(1.0),
+                runs: path.rows,
                 outer_size: path.last_size,
                 may_vectorize: is_first,
                 builds_few: joins.builds_few,
@@ -115,13 +120,18 @@ impl Planner<'_, '_> {
             };
             let conditions = joins.due(&path, at).map(|(_, condition)| condition).collect();
             if let Some(choice) = Choice::best(self.choices(join, conditions, place, None)) {
-                path.rows = (path.rows * choice.estimate.map_or(1.0, |estimate| estimate.rows)).max(1.0);
-                if choice.is_on_vectors && joins.builds_few {
-                    path.weight = WEIGHT_ON_VECTORS;
-                }
+                let (matches, mut cost) =
+                    (choice.estimate.map_or(1.0, |estimate| estimate.rows), choice.cost);
+                path.rows = (path.rows * matches).max(1.0);
                 // Unnesting costs much the same in any order, and how many rows it makes is only a guess.
                 if !matches!(join.source, Source::Unnest(_)) {
-                    path.cost += choice.cost + path.rows * path.weight * ROW;
+                    // Rows stay on vectors while each has one match, and that is then looked up once for each value.
+                    path.is_on_vectors &= matches < 2.0;
+                    if path.is_on_vectors {
+                        cost = cost.min(SCAN + self.size(join) * FETCHED);
+                    }
+                    path.is_on_vectors |= choice.is_on_vectors && joins.builds_few;
+                    path.cost += cost + path.rows * if path.is_on_vectors { ON_VECTORS } else { ROW };
                 }
             }
             if joins.inputs[at].is_empty() {
