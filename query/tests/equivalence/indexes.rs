@@ -1,7 +1,5 @@
 //! Random indexes, and statements that they can serve.
 
-use std::collections::BTreeSet;
-
 use fastrand::Rng;
 use settee_query::{Engine, Request, Value};
 
@@ -182,7 +180,7 @@ fn transaction(engine: &Engine, random: &mut Rng) -> Request {
 
 #[test]
 fn indexes_give_what_scans_give() {
-    let (mut features, mut served, mut asked) = (BTreeSet::new(), 0, 0);
+    let (mut served, mut asked) = (0, 0);
     for seed in seeds() {
         let mut data = Data::prepared(seed, |store, random| create_some(&Engine::new(store.clone()), random));
         let engine = Engine::new(data.store.clone());
@@ -206,35 +204,56 @@ fn indexes_give_what_scans_give() {
                 let statement = make(&mut data.random);
                 let min_items_for_vectors = if data.random.u8(..4) == 0 { 0 } else { usize::MAX };
                 let planned = Request { plans_by_cost: true, min_items_for_vectors, ..plain.clone() };
-                let [expected, found] =
-                    [&plain, &planned].map(|request| rows(&engine, &statement, request.clone()));
-                let explain = Request { statement: format!("EXPLAIN ANALYZE {}", statement.text), ..planned };
-                let explained = Value::from(
-                    engine.query(&explain).unwrap_or_else(|error| panic!("{}: {error}", statement.text)),
-                );
-                let plan = explained.to_string();
-                assert!(
-                    matches!((&expected, &found), (Ok(expected), Ok(found)) if is_close(expected, found)),
-                    "seed {seed}: {plan}\nexpected {}\n   found {}",
-                    show(&expected),
-                    show(&found)
-                );
+                let plan = check(&engine, &statement, &plain, planned, seed);
                 asked += 1;
                 served += usize::from(!plan.contains(r#""index_entries":0"#));
-                features.extend(FEATURES.into_iter().filter(|feature| plan.contains(feature)));
             }
         }
     }
     assert!(served * 4 > asked, "indexes served {served} of {asked} statements");
-    assert_eq!(features, FEATURES.into());
 }
 
-/// What some plan must show.
-const FEATURES: [&str; 6] = [
-    r#""covering""#,
-    r#""order":"index""#,
-    "sorted entries",
-    r#""union""#,
-    r#""ranges""#,
-    "serial = (d.serial)\"]]",
-];
+#[test]
+fn each_way_to_use_an_index_gives_what_a_scan_gives() {
+    let ways = [
+        ("b.`start` FROM readings b WHERE b.serial = 'd1'", r#""covering""#),
+        ("META(b).id FROM readings b WHERE ANY r IN b.readings SATISFIES r.t > 38 END", r#""covering""#),
+        ("b.at FROM readings b WHERE b.serial = 'd2' ORDER BY b.`start`, b.at LIMIT 9", r#""order":"index""#),
+        ("b.`start` FROM readings b WHERE b.serial < 'd3' ORDER BY b.`start` DESC LIMIT 9", "sorted entries"),
+        ("b.at FROM readings b WHERE b.serial = 'd1' OR ANY r IN b.readings SATISFIES r.t > 39 END", "union"),
+        ("b.at FROM readings b WHERE META(b).id LIKE 'reading::d1%' OR META(b).id > 'reading::d7'", "ranges"),
+        (
+            "b.at FROM devices d JOIN readings b ON b.serial = d.serial WHERE d.floor = 2",
+            "serial = (d.serial)",
+        ),
+    ];
+    for seed in seeds() {
+        let mut data = Data::new(seed);
+        let engine = Engine::new(data.store.clone());
+        run(&engine, "CREATE INDEX by_serial ON readings(serial, `start`)");
+        run(&engine, "CREATE INDEX by_t ON readings(DISTINCT ARRAY r.t FOR r IN readings END)");
+        data.change();
+        for (text, feature) in ways {
+            let statement =
+                Statement { text: format!("SELECT RAW {text}"), is_ordered: text.contains("ORDER") };
+            let plan = check(&engine, &statement, &plain(), Request { plans_by_cost: true, ..plain() }, seed);
+            assert!(plan.contains(feature), "seed {seed}: {plan}");
+        }
+    }
+}
+
+/// Runs a statement both ways, and returns what EXPLAIN ANALYZE says of the second.
+fn check(engine: &Engine, statement: &Statement, plain: &Request, planned: Request, seed: u64) -> String {
+    let [expected, found] = [plain, &planned].map(|request| rows(engine, statement, request.clone()));
+    let explain = Request { statement: format!("EXPLAIN ANALYZE {}", statement.text), ..planned };
+    let explained =
+        Value::from(engine.query(&explain).unwrap_or_else(|error| panic!("{}: {error}", statement.text)));
+    let plan = explained.to_string();
+    assert!(
+        matches!((&expected, &found), (Ok(expected), Ok(found)) if is_close(expected, found)),
+        "seed {seed}: {plan}\nexpected {}\n   found {}",
+        show(&expected),
+        show(&found)
+    );
+    plan
+}
