@@ -90,7 +90,9 @@ impl Layout {
     fn block(&self, block: &Block) -> Value {
         let mut all: Vec<_> =
             block.with.iter().map(|(slot, value)| self.with_expr("With", Some(*slot), value)).collect();
-        all.extend(block.steps.iter().map(|step| self.step(step)));
+        let outputs =
+            block.pipeline.iter().flat_map(|pipeline| &pipeline.outputs).map(Vec::len).sum::<usize>();
+        all.extend(block.steps[..block.steps.len() - outputs].iter().map(|step| self.step(step)));
         if let Some(group) = &block.group {
             let aggregates = group.aggregates.iter().map(|(slot, _)| self.name(*slot)).collect();
             all.push(operator(

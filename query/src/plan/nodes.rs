@@ -195,7 +195,7 @@ fn has_query(expr: &mut Expr) -> bool {
 }
 
 /// Gives a copy of a query memos of its own, which depend on the slots that it now reads.
-fn renew_memos(part: Part, layout: &mut Layout) {
+pub(super) fn renew_memos(part: Part, layout: &mut Layout) {
     match part {
         Part::Expr(expr) => {
             expr.parts(&mut |part| renew_memos(part, layout));
@@ -205,8 +205,11 @@ fn renew_memos(part: Part, layout: &mut Layout) {
             }
         }
         Part::Query(query) => {
+            if Part::Query(query).inputs().is_empty() {
+                return;
+            }
             Part::Query(query).parts(&mut |part| renew_memos(part, layout));
-            // It would run in the frame of a thread that is already one of several.
+            // Its pipeline has copies of its expressions as they were.
             let Body::Block(block) = &mut query.body else { return };
             block.pipeline = None;
             for step in &mut block.steps {

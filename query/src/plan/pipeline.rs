@@ -25,12 +25,20 @@ pub(crate) struct Pipeline {
     /// Whether `rest` turns each row into exactly one.
     pub is_complete: bool,
     /// The columns that hold all that is used of a row after the tests, if there are such.
-    pub outputs: Option<Vec<NodeId>>,
+    pub outputs: Option<Vec<Output>>,
     /// Whether rows that have the same outputs are as good as one.
     pub is_distinct: bool,
     pub grouping: Option<Grouping>,
     /// The first key of ORDER BY, if rows can be ruled out by it.
     pub sort_key: Option<NodeId>,
+}
+
+/// A path in a row, which what follows the pipeline reads from a slot of its own.
+#[derive(Clone)]
+pub(crate) struct Output {
+    pub slot: Slot,
+    pub node: NodeId,
+    pub path: Expr,
 }
 
 /// A value for each document or for each element.

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use settee_storage::columns::{self, Level};
 use settee_storage::{Collection, Snapshot};
 
-use super::pipeline::{Grouping, NodeId, NodeKind, Pipeline, Shortcut, Test};
+use super::nodes::renew_memos;
+use super::pipeline::{Grouping, NodeId, Output, Pipeline, Shortcut, Test};
 use super::{
     Access, Block, Body, Comprehension, Expr, Join, Layout, Operator, Part, Query, Slot, Slots, Source, Step,
     Subquery,
@@ -79,14 +80,17 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
     on.into_iter().for_each(|condition| maker.test(condition));
     block.steps[1..].iter().for_each(|step| maker.step(step));
     maker.finish(block);
-    let pipeline = maker.pipeline;
+    let pipeline = &maker.pipeline;
     // With nothing to gain, a scan gives its rows in key order, and the first of them at once.
     let gains = pipeline.is_distinct
         || !pipeline.tests.is_empty()
         || block.group.is_some()
         || pipeline.sort_key.is_some() && block.limit.is_some();
-    (gains || pipeline.outputs.is_some() && (block.limit.is_none() || !block.order.is_empty()))
-        .then_some(pipeline)
+    if !gains && (pipeline.outputs.is_none() || block.limit.is_some() && block.order.is_empty()) {
+        return None;
+    }
+    maker.read_outputs(block);
+    Some(maker.pipeline)
 }
 
 /// The fields that lead from a variable to `expr`.
@@ -297,24 +301,49 @@ impl Maker<'_> {
         }
     }
 
-    fn outputs(&mut self, rest: &mut [Step], block: &mut Block) -> Option<Vec<NodeId>> {
-        let roots = self.roots();
-        let mut used = Vec::new();
-        let mut note = |part: Part| {
+    fn outputs(&mut self, rest: &mut [Step], block: &mut Block) -> Option<Vec<Output>> {
+        let (roots, mut paths) = (self.roots(), Vec::new());
+        parts_after_tests(rest, block, &mut |part| {
             part.walk(&mut |expr| {
                 let is_path = roots.clone().any(|root| path_from(expr, root).is_some());
-                used.extend(is_path.then(|| expr.clone()));
+                if is_path && paths.len() <= MAX_NODES && !paths.contains(expr) {
+                    paths.push(expr.clone());
+                }
                 !is_path
             });
-        };
-        rest.iter_mut().for_each(|step| step.parts(&mut note));
-        block.group.iter_mut().for_each(|group| group.row_parts(&mut note));
-        block.parts_after_grouping(&mut note);
-        let mut nodes: Vec<_> = used.iter().map(|path| self.node(path)).collect::<Option<_>>()?;
-        nodes.sort_unstable();
-        nodes.dedup();
+        });
         // A whole element is as a rule an object, which is quicker to read from its text.
-        let is_whole = |node: &NodeId| matches!(&self.pipeline.nodes[*node].kind, NodeKind::Column { path, .. } if path.is_empty());
-        (!nodes.iter().any(is_whole)).then_some(nodes)
+        if paths.len() > MAX_NODES || paths.iter().any(|path| matches!(path, Expr::Variable(_))) {
+            return None;
+        }
+        let output = |path: Expr| {
+            Some(Output { node: self.node(&path)?, slot: self.layout.slot(self.layout.show(&path)), path })
+        };
+        paths.into_iter().map(output).collect()
     }
+
+    /// Makes all that follows the tests read the outputs' slots, so that no object is built only to be taken apart.
+    fn read_outputs(&mut self, block: &mut Block) {
+        let roots: Slots = self.roots().collect();
+        let Some(outputs) = &self.pipeline.outputs else { return };
+        parts_after_tests(&mut self.pipeline.rest, block, &mut |mut part| {
+            part.reborrow().walk(&mut |expr| {
+                let Some(output) = outputs.iter().find(|output| output.path == *expr) else { return true };
+                *expr = Expr::Variable(output.slot);
+                false
+            });
+            renew_memos(part, self.layout);
+        });
+        block.steps.extend(outputs.iter().map(|output| Step::Let(output.slot, output.path.clone())));
+        if let (Some(windows), None) = (&mut block.windows, &block.group) {
+            windows.row.retain(|slot| !roots.contains(slot));
+            windows.row.extend(outputs.iter().map(|output| output.slot));
+        }
+    }
+}
+
+fn parts_after_tests(rest: &mut [Step], block: &mut Block, visit: &mut dyn FnMut(Part)) {
+    rest.iter_mut().for_each(|step| step.parts(visit));
+    block.group.iter_mut().for_each(|group| group.row_parts(visit));
+    block.parts_after_grouping(visit);
 }

@@ -60,6 +60,10 @@ impl Part<'_> {
             Part::Query(query) => {
                 with_stack(|| query.parts(&mut add));
                 inputs.retain(|slot| !query.slots.contains(slot));
+                // Planning may have added some.
+                if let Body::Block(block) = &query.body {
+                    block.steps.iter().flat_map(Step::slots).for_each(|slot| _ = inputs.remove(&slot));
+                }
             }
             Part::Expr(Expr::Variable(slot)) => return [*slot].into(),
             Part::Expr(expr) => {

@@ -29,6 +29,8 @@ const OF_BUCKETS: &[&str] = &[
     "b.at.level * 2",
     "UPPER(b.serial)",
     "META(b).expiration",
+    "(SELECT RAW COUNT(*) FROM devices o WHERE o.floor > b.at.level)[0]",
+    "b.serial IN (SELECT RAW o.serial FROM devices o WHERE o.floor > 3)",
 ];
 const OF_READINGS: &[&str] = &[
     "r.t",

@@ -144,8 +144,9 @@ impl<'b> Batch<'b> {
 
     /// Keeps one of each set of rows that have the same outputs.
     pub fn keep_distinct(&mut self, worker: &mut Worker) -> Result<()> {
-        let (level, outputs) = (self.pipeline.level(), self.pipeline.outputs.as_deref().unwrap_or_default());
-        let mut examples = self.classes(level, outputs, true, worker)?.0.examples;
+        let outputs: Vec<_> = self.pipeline.outputs.iter().flatten().map(|output| output.node).collect();
+        let level = self.pipeline.level();
+        let mut examples = self.classes(level, &outputs, true, worker)?.0.examples;
         examples.sort_unstable();
         self.keep(level, rows::collect(examples.into_iter().map(|row| row..row + 1)));
         Ok(())

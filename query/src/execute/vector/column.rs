@@ -248,6 +248,19 @@ impl Column {
     pub fn value(&self, row: u32) -> Cow<'_, Value> {
         self.domain.value(self.code(row))
     }
+
+    /// As [`Self::value`], but straight into a variable.
+    #[inline]
+    pub fn put(&self, row: u32, variable: &mut Value) {
+        let code = self.code(row);
+        let index = code.wrapping_sub(self.domain.low.len() as u64);
+        match &self.domain.run {
+            Some(run) if index < run.count && self.domain.spelled.is_empty() => {
+                *variable = run.unit.value(run.at(index))
+            }
+            _ => variable.clone_from(&self.domain.value(code)),
+        }
+    }
 }
 
 #[inline(always)]

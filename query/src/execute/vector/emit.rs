@@ -3,17 +3,14 @@
 use super::batch::Batch;
 use super::column::Column;
 use super::{Job, Worker, rows};
+use crate::Value;
 use crate::counters::Count;
 use crate::document::Document;
 use crate::execute::{Flow, MORE, Next, Runner, go_on};
-use crate::plan::pipeline::NodeKind;
-use crate::{Object, Text, Value};
+use crate::plan::Slot;
 
 /// With fewer than one row in this many left, reading their documents is quicker than decoding whole columns.
 const SPARSE: usize = 256;
-
-/// Columns, each with the path in an object that it goes to.
-type Fields = Vec<(Vec<Text>, Column)>;
 
 impl<'a> Worker<'_, 'a> {
     /// Calls `next` for each row of the block that comes through all of the steps.
@@ -22,12 +19,12 @@ impl<'a> Worker<'_, 'a> {
         let left = batch.rows(level);
         if !left.is_empty() {
             let is_dense = rows::count(&left) * SPARSE >= batch.outline.rows(level);
-            match is_dense.then(|| self.fields(batch)).flatten() {
-                Some(fields) if self.job.pipeline.is_distinct => {
+            match is_dense.then(|| self.outputs(batch)).flatten() {
+                Some(outputs) if self.job.pipeline.is_distinct => {
                     batch.keep_distinct(self)?;
-                    go_on!(self.emit_from_columns(batch, &fields, next));
+                    go_on!(self.emit_from_columns(batch, &outputs, next));
                 }
-                Some(fields) => go_on!(self.emit_from_columns(batch, &fields, next)),
+                Some(outputs) => go_on!(self.emit_from_columns(batch, &outputs, next)),
                 None => go_on!(self.emit_from_text(batch, next)),
             }
         }
@@ -42,19 +39,12 @@ impl<'a> Worker<'_, 'a> {
         MORE
     }
 
-    /// The outputs of the document, its `META()` and its element.
-    fn fields(&mut self, batch: &mut Batch) -> Option<[Fields; 3]> {
-        let (pipeline, mut all) = (self.job.pipeline, <[Fields; 3]>::default());
-        for &node in pipeline.outputs.as_ref()? {
-            let (whose, path) = match &pipeline.nodes[node].kind {
-                NodeKind::Column { path, .. } => (2 * pipeline.nodes[node].level as usize, path.clone()),
-                _ => (1, vec!["id".into()]),
-            };
-            all[whose].push((path, batch.column(node, self).ok()?));
-        }
-        for fields in &mut all {
-            fields.sort_by(|a, b| a.0.cmp(&b.0));
-            fields.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
+    /// The columns of the outputs, each with its slot: those of the documents, and those of the elements.
+    fn outputs(&mut self, batch: &mut Batch) -> Option<[Vec<(Slot, Column)>; 2]> {
+        let (pipeline, mut all) = (self.job.pipeline, <[Vec<_>; 2]>::default());
+        for output in pipeline.outputs.as_ref()? {
+            all[pipeline.nodes[output.node].level as usize]
+                .push((output.slot, batch.column(output.node, self).ok()?));
         }
         Some(all)
     }
@@ -62,7 +52,7 @@ impl<'a> Worker<'_, 'a> {
     fn emit_from_columns(
         &mut self,
         batch: &Batch,
-        [of_document, of_meta, of_element]: &[Fields; 3],
+        [of_documents, of_elements]: &[Vec<(Slot, Column)>; 2],
         next: Next<'_, 'a>,
     ) -> Flow {
         let (job, starts) = (self.job, &batch.outline.element_starts);
@@ -73,10 +63,9 @@ impl<'a> Worker<'_, 'a> {
             let document =
                 job.pipeline.element.map_or(row, |_| rows::document_of(row, starts, loaded.unwrap_or(0)));
             if loaded.replace(document) != Some(document) {
-                slots[job.join.slot] = object(of_document, 0, document);
-                job.join.meta.into_iter().for_each(|meta| slots[meta] = object(of_meta, 0, document));
+                of_documents.iter().for_each(|(slot, column)| column.put(document, &mut slots[*slot]));
             }
-            job.pipeline.element.into_iter().for_each(|element| slots[element] = object(of_element, 0, row));
+            of_elements.iter().for_each(|(slot, column)| column.put(row, &mut slots[*slot]));
             go_on!(job.finish_row(self.runner, row.wrapping_sub(starts[document as usize]), next));
         }
         MORE
@@ -110,6 +99,9 @@ impl<'a> Worker<'_, 'a> {
                     elements.as_array().and_then(|all| all.get((row - starts[document as usize]) as usize));
                 runner.frame.slots[slot] = element.cloned().unwrap_or_default();
             }
+            for output in job.pipeline.outputs.iter().flatten() {
+                runner.frame.slots[output.slot] = runner.evaluate(&output.path)?;
+            }
             go_on!(job.finish_row(runner, row.wrapping_sub(starts[document as usize]), next));
         }
         MORE
@@ -123,22 +115,4 @@ impl Job<'_> {
         runner.drawn.clear();
         runner.steps(&self.pipeline.rest, next)
     }
-}
-
-/// The object that has a row's values at the fields' paths, from the name at `depth` on.
-#[inline]
-fn object(fields: &[(Vec<Text>, Column)], depth: usize, row: u32) -> Value {
-    let mut built = ecow::EcoVec::with_capacity(fields.len());
-    for alike in fields.chunk_by(|a, b| a.0[depth] == b.0[depth]) {
-        let (path, column) = &alike[0];
-        let value = if path.len() == depth + 1 {
-            column.value(row).into_owned()
-        } else {
-            object(alike, depth + 1, row)
-        };
-        if !value.is_missing() {
-            built.push((path[depth].clone(), value));
-        }
-    }
-    Value::Object(Object::from_sorted(built))
 }
