@@ -103,7 +103,7 @@ const ENDLESS: &str =
 fn limits_end_a_statement() {
     let scratch = Scratch::new();
     scratch.run_words(&["query", "--timeout", "50ms", ENDLESS]).ends(1, "Timeout");
-    let hungry = "WITH n AS (ARRAY_RANGE(0, 999)) SELECT a, b FROM n a, n b ORDER BY b";
+    let hungry = "WITH n AS (ARRAY_RANGE(0, 999)) SELECT ARRAY_AGG([a, b]) FROM n a, n b";
     scratch.run_words(&["query", "--memory", "1MiB", hungry]).ends(1, "memory");
 }
 

@@ -9,7 +9,7 @@ use super::{allows_any, damaged, full_name, owner_of, owner_path, scoped};
 use crate::context::Context;
 use crate::functions::aggregates::Aggregate;
 use crate::functions::window::WindowFunction;
-use crate::syntax::{Expr, Name, parse_expression};
+use crate::syntax::{Expr, Name, parse_body};
 use crate::{Error, Privilege, Result, Scope, Text, Value, code};
 
 const KIND: &str = "function";
@@ -43,10 +43,12 @@ impl UserFunction {
             Owner::Scope(bucket, scope) => Some(Scope { bucket: bucket.clone(), scope: scope.clone() }),
             _ => None,
         };
+        let parameters: Option<Vec<_>> = parameters.map(|names| names.into_iter().map(Text::from).collect());
         Ok(Self {
-            body: parse_expression(&text).map_err(|error| damaged(&name, error))?,
+            body: parse_body(&text, parameters.as_deref().unwrap_or_default())
+                .map_err(|error| damaged(&name, error))?,
             name: name.into(),
-            parameters: parameters.map(|names| names.into_iter().map(Text::from).collect()),
+            parameters,
             scope,
             text,
         })

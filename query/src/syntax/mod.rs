@@ -14,6 +14,7 @@ mod statement;
 pub use definition::*;
 pub use expression::*;
 pub use lexer::{RESERVED_WORDS, is_plain_name};
+pub(crate) use parser::parse_body;
 pub use parser::{parse, parse_expression, parse_name};
 pub use print::Quoted;
 pub use script::{Piece, split};

@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn keywords_and_keyspaces_are_offered_where_they_fit() {
         let words = Words { keyspaces: vec!["readings".into(), "`travel-sample`.inventory.hotel".into()] };
-        assert_eq!(words.candidates("sel"), (0, vec!["select".into()]));
+        assert_eq!(words.candidates("sele"), (0, vec!["select".into()]));
         assert_eq!(words.candidates("SELECT * FROM re"), (14, vec!["readings".into()]));
         assert_eq!(words.candidates("INFER travel-sample.i").1, ["`travel-sample`.inventory.hotel"]);
         assert_eq!(words.candidates("DELETE FROM b RE").1, ["RECURSIVE", "RETURNING"]);

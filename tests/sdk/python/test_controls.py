@@ -6,7 +6,7 @@ import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
@@ -154,7 +154,7 @@ def test_the_profile_of_each_model_agrees_with_bench(cluster, items, control):
     control("profile", "DELETE")
     last = None
     for reading in map(json.loads, lines):
-        serial, at = reading["serial"], datetime.fromisoformat(reading["ts"].replace("Z", "+00:00"))
+        serial, at = reading["serial"], datetime.fromisoformat(reading["ts"])
         control("clock", advance=max(0, (at - (last or at)).total_seconds()))
         last = max(at, last or at)
 
@@ -164,7 +164,7 @@ def test_the_profile_of_each_model_agrees_with_bench(cluster, items, control):
         old = items.get(device)
         items.replace(device, {**old.value, "readings": [*old.value["readings"], reading]}, cas=old.cas)
 
-        hour = at.astimezone(timezone.utc)
+        hour = at.astimezone(UTC)
         bucket = f"reading::{serial}::{hour:%Y%m%d%H}"
         if is_gone(items, bucket):
             start = f"{hour:%Y-%m-%dT%H}:00:00Z"

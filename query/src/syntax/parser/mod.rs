@@ -37,6 +37,14 @@ pub fn parse_expression(text: &str) -> Result<Expr> {
     Parser::whole(text, Parser::expr)
 }
 
+/// Parses the body of a function that has these parameters.
+pub(crate) fn parse_body(text: &str, parameters: &[Text]) -> Result<Expr> {
+    Parser::whole(text, |parser| {
+        parser.function_parameters = parameters.into();
+        parser.expr()
+    })
+}
+
 /// Parses a name such as `default:bucket.scope`. As in a request's `query_context`, no part needs backticks unless it
 /// holds a dot or a colon, and a namespace may stand alone, which gives a name with no parts.
 pub fn parse_name(text: &str) -> Result<Name> {
