@@ -181,7 +181,7 @@ impl<'a> Run<'a> {
         if let (Some(operation), None) = (Operation::named(name), using) {
             return self.in_any_transaction(Freshness::none(), |context| operation.run(context, sink));
         }
-        let prepared = self.engine.prepared.find(name, self.request.scope.as_ref())?;
+        let prepared = self.engine.prepared.find(name, self.request)?;
         if matches!(prepared.statement, Statement::Execute { .. }) {
             return Err(Error::new(code::SEMANTICS, "a prepared statement cannot be an EXECUTE of another"));
         }
@@ -258,6 +258,7 @@ fn run_within(context: &Context, statement: &Statement, sink: &mut dyn Sink) -> 
             context.engine.prepared.add(Prepared {
                 name: name.clone(),
                 scope,
+                user: context.request.user(),
                 text: text.clone(),
                 statement,
             })?;

@@ -117,6 +117,19 @@ impl Error {
         self
     }
 
+    /// The error for a user who may not read the documents that its text could quote.
+    pub(crate) fn without_values(self) -> Self {
+        use code::*;
+        let code = self.code();
+        if matches!(code, TIMEOUT | STOPPED | MEMORY | FORBIDDEN | NOT_IN_TRANSACTION..) {
+            return self;
+        }
+        let message =
+            "the reason is shown only to a user with Select on the keyspace, as it may quote a document";
+        let reason = self.reason().map(|reason| Value::object([("code", reason.field("code").clone())]));
+        Self(Box::new(Details { code, message: message.into(), place: self.place(), reason }))
+    }
+
     /// Suggests the name that is nearest to an unknown one, if any is near.
     pub(crate) fn suggesting<S: AsRef<str>>(self, unknown: &str, known: impl IntoIterator<Item = S>) -> Self {
         let unknown = unknown.to_lowercase();

@@ -8,15 +8,31 @@ use uuid::Uuid;
 
 use crate::syntax::Statement;
 use crate::transaction::Operation;
-use crate::{Error, Result, Scope, Text, Value, code};
+use crate::{Error, Request, Result, Scope, Text, Value, code};
 
 /// Past this much text the oldest are forgotten, and a client then prepares them again.
 const MAX_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 1 << 10;
+/// The longest name of a statement, or of its bucket or scope. [`ENTRY_BYTES`] covers these.
+const MAX_NAME_BYTES: usize = 256;
+
+/// A name, its query context, and the user who chose it. A name that comes from the text is everyone's.
+type Key = (Text, Option<Scope>, Option<Text>);
+
+fn key(name: &Text, scope: Option<&Scope>, user: Option<Text>) -> Key {
+    (name.clone(), scope.cloned(), user.filter(|_| Uuid::try_parse(name).is_err()))
+}
+
+/// A statement as others may see it: cut short before any password, such as `CREATE USER` holds.
+pub fn without_password(statement: &str) -> String {
+    let secret = statement.to_ascii_lowercase().find("password");
+    secret.map_or_else(|| statement.into(), |at| format!("{}…", &statement[..at]))
+}
 
 pub(crate) struct Prepared {
     pub name: Text,
     pub scope: Option<Scope>,
+    pub user: Option<Text>,
     pub text: String,
     pub statement: Statement,
 }
@@ -26,14 +42,14 @@ pub(crate) struct Prepareds(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    by_name: foldhash::HashMap<(Text, Option<Scope>), Arc<Prepared>>,
+    by_name: foldhash::HashMap<Key, Arc<Prepared>>,
     oldest_first: std::collections::VecDeque<Arc<Prepared>>,
     bytes: usize,
 }
 
 impl Prepared {
-    fn key(&self) -> (Text, Option<Scope>) {
-        (self.name.clone(), self.scope.clone())
+    fn key(&self) -> Key {
+        key(&self.name, self.scope.as_ref(), self.user.clone())
     }
 
     /// The name of a statement that is given none.
@@ -49,6 +65,13 @@ impl Prepared {
 
 impl Prepareds {
     pub fn add(&self, prepared: Prepared) -> Result<()> {
+        let context = prepared.scope.iter().flat_map(|it| [it.bucket.len(), it.scope.len()]);
+        if context.chain([prepared.name.len()]).any(|bytes| bytes > MAX_NAME_BYTES) {
+            let message = format!(
+                "a prepared statement's name, and each part of its query context, is at most {MAX_NAME_BYTES} bytes"
+            );
+            return Err(Error::new(code::BAD_ARGUMENT, message));
+        }
         // Or one user could put a statement of their own under a name that another's SDK will ask for.
         let is_made_up =
             Uuid::try_parse(&prepared.name).is_ok() && prepared.name != Prepared::name_for(&prepared.text);
@@ -82,8 +105,8 @@ impl Prepareds {
         Ok(())
     }
 
-    pub fn find(&self, name: &Text, scope: Option<&Scope>) -> Result<Arc<Prepared>> {
-        let found = self.0.lock().by_name.get(&(name.clone(), scope.cloned())).cloned();
+    pub fn find(&self, name: &Text, request: &Request) -> Result<Arc<Prepared>> {
+        let found = self.0.lock().by_name.get(&key(name, request.scope.as_ref(), request.user())).cloned();
         found.ok_or_else(|| Error::new(code::NO_PREPARED, format!("No such prepared statement: {name}")))
     }
 
@@ -98,7 +121,7 @@ impl Prepareds {
                 it.name.clone(),
                 Value::object([
                     ("name", it.name.clone().into()),
-                    ("statement", it.text.as_str().into()),
+                    ("statement", without_password(&it.text).into()),
                     ("queryContext", scope),
                 ]),
             )

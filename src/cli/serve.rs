@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
-use settee::server::access::{AccessError, Administrator, DEFAULT_PASSWORD, DEFAULT_USER};
+use settee::server::access::{AccessError, Administrator, DEFAULT_USER};
 use settee::server::{Address, Certificate, Config, Endpoint, Ports, Server, ServerError, Service};
 use settee::transfer::{Seed, bucket_or_collection};
 use settee::{Error, Store};
@@ -167,11 +167,15 @@ impl Serve {
                     "with --await-setup a set-up call sets the login, so give no user or password".into(),
                 ));
             }
-            (None, None) => Administrator::Stored,
-            (user, password) => Administrator::Given {
-                user: user.unwrap_or(DEFAULT_USER).into(),
-                password: password.unwrap_or(DEFAULT_PASSWORD).into(),
-            },
+            (None | Some(DEFAULT_USER), None) => Administrator::Stored,
+            (Some(user), None) => {
+                return Err(Failure::WrongUsage(format!(
+                    "the user {user} needs a password; set CB_PASSWORD, --password or --password-file"
+                )));
+            }
+            (user, Some(password)) => {
+                Administrator::Given { user: user.unwrap_or(DEFAULT_USER).into(), password: password.into() }
+            }
         };
         let given = self.tls_cert.clone().zip(self.tls_key.clone());
         let given = given.map(|(chain, key)| Certificate::Given { chain, key });

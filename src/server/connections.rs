@@ -63,7 +63,9 @@ impl Connections {
         stream.set_nonblocking(false).and_then(|()| stream.set_nodelay(true)).ok()?;
         let mut open = self.register.open.lock();
         let is_full = open.streams.len() >= self.most || open.strangers.len() >= MAX_STRANGERS;
-        if is_full && !open.end_oldest_stranger() {
+        // A stranger that has been ended keeps its thread until that notices.
+        let is_overrun = open.streams.len() >= self.most + self.most / 8;
+        if is_overrun || is_full && !open.end_oldest_stranger() {
             return None;
         }
         open.last_number += 1;

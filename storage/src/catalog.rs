@@ -104,11 +104,19 @@ pub struct BucketInfo {
     /// Tells it from any other bucket that has had its name, in this store or another. It never changes.
     #[serde(default)]
     pub uuid: u64,
+    /// The revision that made each scope that came after the bucket, which tells it from others of its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scope_revisions: BTreeMap<String, u64>,
 }
 
 impl BucketInfo {
     fn new(name: &str, settings: BucketSettings) -> Self {
-        Self { settings, scopes: [DEFAULT_NAME.into()].into(), uuid: xxh3_64(name.as_bytes()) >> 16 }
+        Self {
+            settings,
+            scopes: [DEFAULT_NAME.into()].into(),
+            uuid: xxh3_64(name.as_bytes()) >> 16,
+            scope_revisions: BTreeMap::new(),
+        }
     }
 }
 
@@ -277,6 +285,16 @@ impl Catalog {
         for (name, bucket) in self.buckets.iter_mut().filter(|(name, _)| !before.buckets.contains_key(*name))
         {
             bucket.uuid = xxh3_64_with_seed(name.as_bytes(), now.wrapping_add(self.revision)) >> 16;
+        }
+    }
+
+    /// Notes the revision of the scopes that `before` lacks.
+    pub(crate) fn identify_new_scopes(&mut self, before: &Self) {
+        for (name, bucket) in &mut self.buckets {
+            let Some(old) = before.buckets.get(name) else { continue };
+            bucket.scope_revisions.retain(|scope, _| bucket.scopes.contains(scope));
+            let new = bucket.scopes.difference(&old.scopes);
+            bucket.scope_revisions.extend(new.map(|scope| (scope.clone(), self.revision)));
         }
     }
 

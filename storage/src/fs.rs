@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 /// The file operations that the store needs.
 pub trait FileSystem: Send + Sync {
-    /// Creates a folder and its parents, if they are missing.
+    /// Creates a folder and its parents, if they are missing. On Unix the new folder is for its owner alone.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     /// The names in a folder.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
@@ -46,7 +46,11 @@ pub struct OsFileSystem;
 
 impl FileSystem for OsFileSystem {
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir_all(path)
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {

@@ -31,7 +31,14 @@ fn a_name_that_another_site_could_own_is_refused() {
     for host in ["localhost:1", "LOCALHOST.", "[::1]:8091", "db.example.com:38091"] {
         admin(&server).naming(host).get("/pools/default").ok();
     }
-    for host in ["other.example", "localhost.other.example", "127.0.0.1.other.example:8091"] {
+    for host in [
+        "other.example",
+        "localhost.other.example",
+        "127.0.0.1.other.example:8091",
+        "0.0.0.0:8093",
+        "[::]",
+        "[::ffff:7f00:1]",
+    ] {
         admin(&server).naming(host).get("/pools/default").is(403, "--advertise");
         admin(&server).naming(host).on(Service::Query).get("/admin/ping").is(403, "");
     }

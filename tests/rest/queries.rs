@@ -18,6 +18,7 @@ fn arguments_come_from_json_a_form_or_the_url_with_all_their_digits() {
     assert_eq!(client.get(&format!("/query/service?{form}")).rows(), json!([[big, "x"]]));
     let login = "creds=%5B%7B%22user%22:%22Administrator%22,%22pass%22:%22password%22%7D%5D";
     stranger(&server).on(Service::Query).post("/query/service", &format!("{form}&{login}")).rows();
+    stranger(&server).on(Service::Query).get(&format!("/query/service?{form}&{login}")).fails(401, 13014);
     stranger(&server).query("SELECT 1").fails(401, 13014);
 }
 

@@ -1,6 +1,6 @@
 //! A statement that asks too much ends with an error, and the server goes on.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -100,4 +100,52 @@ fn statements_take_turns_and_stalled_readers_give_way() {
     assert_eq!(active(&client, 65).iter().filter(|request| request["state"] == "submitted").count(), 1);
     waiting.set_read_timeout(Some(Duration::from_secs(50))).unwrap();
     assert_eq!(Reply::read(waiting).rows(), json!([1]));
+}
+
+#[test]
+fn padding_names_tokens_and_indents_are_bounded() {
+    let server = serve();
+    let client = admin(&server);
+    client.query("INSERT INTO default VALUES ('k', {'a': []})").rows();
+    let pad = "UPDATE default d SET d.a[i] = 1 FOR i IN ARRAY_RANGE(0, 10000000000, 1000000) END";
+    client.query_with(pad, json!({"memory_quota": 32})).fails(200, 5500);
+    client.query(&format!("PREPARE {} AS SELECT 1", "n".repeat(257))).is(400, "at most 256 bytes");
+    client.query(&format!("SELECT 1{}", ";".repeat(4_000_000))).is(400, "4000000 tokens");
+    let deep = format!("SELECT RAW {}1{}", "[".repeat(40), "]".repeat(40));
+    let pretty = client.query_with(&deep, json!({"pretty": true})).ok().body;
+    assert!(pretty.contains(&" ".repeat(64)) && !pretty.contains(&" ".repeat(65)));
+}
+
+#[test]
+fn large_bodies_wait_for_room_and_small_ones_do_not() {
+    let server = serve();
+    let client = admin(&server).on(Service::Query);
+    let announce = || {
+        let mut stream = client.connect();
+        let login = "Authorization: Basic QWRtaW5pc3RyYXRvcjpwYXNzd29yZA==";
+        let head =
+            format!("POST /query/service HTTP/1.1\r\nHost: localhost\r\n{login}\r\nExpect: 100-continue");
+        write!(stream, "{head}\r\nContent-Length: {}\r\n\r\n", 50 << 20).unwrap();
+        stream
+    };
+    // The server says to continue once it begins to read a body.
+    let admitted = [(); 2].map(|()| Some(announce()).filter(|stream| stream.peek(&mut [0]).is_ok()).unwrap());
+    let third = announce();
+    third.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+    assert!(third.peek(&mut [0]).is_err());
+    client.query("SELECT 1").rows();
+    drop(admitted);
+    third.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    assert_eq!(third.peek(&mut [0]).unwrap(), 1);
+}
+
+#[test]
+fn a_bucket_statement_refuses_what_it_would_ignore_and_a_bucket_too_many() {
+    let server = serve();
+    let client = admin(&server);
+    let refusal = |statement: &str| client.query(statement).body;
+    assert!(refusal("CREATE BUCKET b WITH {'durabilityMinLevel': 'majority'}").contains("POST /pools"));
+    assert!(refusal("ALTER BUCKET default WITH {'flushEnabled': 0}").contains("POST /pools"));
+    (1..30).for_each(|n| _ = client.query(&format!("CREATE BUCKET b{n} WITH {{'flushEnabled': 0}}")).rows());
+    assert!(refusal("CREATE BUCKET b").contains("more than 30 buckets"));
 }

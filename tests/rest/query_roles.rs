@@ -80,3 +80,30 @@ fn a_user_admin_cannot_make_an_administrator() {
         cy.query(statement).fails(401, 13014);
     }
 }
+
+#[test]
+fn a_prepared_statement_keeps_its_chosen_name_and_its_password_to_itself() {
+    let server = serve();
+    let (admin, ann) = (admin(&server), user(&server, "ann:secret"));
+    run(&admin, "CREATE USER ann PASSWORD 'secret'; PREPARE CREATE USER bob PASSWORD 'hidden'");
+    run(&ann, "PREPARE report AS SELECT RAW 1");
+    admin.query("EXECUTE report").fails(404, 4040);
+    run(&admin, "PREPARE report AS SELECT RAW 2");
+    assert_eq!([&ann, &admin].map(|client| client.query("EXECUTE report").rows()), [json!([1]), json!([2])]);
+    assert!(!admin.query("SELECT * FROM system:prepareds").is(200, "USER bob").body.contains("hidden"));
+}
+
+#[test]
+fn a_role_that_only_writes_reads_nothing_from_errors() {
+    let server = serve();
+    let (admin, ann) = (admin(&server), user(&server, "ann:secret"));
+    run(&admin, "INSERT INTO default VALUES ('k', {'a': 'hidden'}); CREATE USER ann PASSWORD 'secret'");
+    run(&admin, "GRANT UPDATE, DELETE ON default TO ann");
+    for statement in
+        ["DELETE FROM default d WHERE ABORT(ENCODE_JSON(d))", "UPDATE default d SET META(d).expiration = d"]
+    {
+        admin.query(statement).is(200, "hidden");
+        assert!(!ann.query(statement).is(200, "with Select").body.contains("hidden"));
+    }
+    ann.query("MERGE INTO default d USING [1] s ON KEY 'k' WHEN MATCHED THEN DELETE").fails(401, 13014);
+}

@@ -127,3 +127,31 @@ fn the_well_known_password_is_for_loopback_only() {
     on_loopback.set_password("Administrator", "my-own").unwrap();
     assert!(exposed(Administrator::Stored).unwrap().log_in("Administrator", "my-own").is_some());
 }
+
+#[test]
+fn a_role_goes_with_a_bucket_or_scope_that_is_dropped_in_the_store_itself() {
+    let store = Store::temp().unwrap();
+    let infos =
+        || ["a.s.c", "b.s.c", "b.kept.c"].map(|name| store.ensure_collection(name).unwrap().info().unwrap());
+    infos();
+    let open = || Access::open(&store, &Administrator::Stored, false).unwrap();
+    let (running, roles) = (open(), ["data_reader[a]", "data_reader[b:s]", "data_reader[b:kept]"]);
+    let grants = roles.map(|text| Grant::parse(text, &store.catalog()).unwrap()).into();
+    running.set_user(Domain::Local, "ann", User { grants, ..User::default() }, Some("secret")).unwrap();
+    store.drop_bucket("a").and_then(|()| store.drop_scope("b", "s")).unwrap();
+    let infos = infos();
+    for access in [open(), running] {
+        let login = access.log_in("ann", "secret").unwrap();
+        let reads = infos.each_ref().map(|info| login.may(Permission::Read, Resource::Collection(info)));
+        assert_eq!(reads, [false, false, true]);
+    }
+}
+
+#[test]
+fn the_administrator_cannot_take_a_stored_user_s_name() {
+    let store = Store::temp().unwrap();
+    let access = Access::open(&store, &Administrator::Stored, false).unwrap();
+    access.set_user(Domain::Local, "ops", User::default(), Some("secret")).unwrap();
+    let ops = Administrator::Given { user: "ops".into(), password: "another".into() };
+    assert!(matches!(Access::open(&store, &ops, false), Err(AccessError::Invalid { .. })));
+}

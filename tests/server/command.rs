@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
+use settee::server::access::{Access, Administrator};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -158,4 +159,29 @@ fn mistakes_are_named_before_it_is_ready() {
         let ran = run(&dir, &format!("serve --temp --port 0 {options}"));
         assert!(ran.0 == status && ran.1.contains(words) && !ran.1.contains("Ready"), "{options}: {ran:?}");
     }
+}
+
+#[test]
+fn a_name_alone_never_brings_back_the_default_password() {
+    let dir = TempDir::new().unwrap();
+    let (status, text) = run(&dir, "serve --data db --port 0 --user ops");
+    assert!(status == 2 && text.contains("needs a password"), "{status} {text}");
+    let store = settee::Store::open(dir.path().join("db")).unwrap();
+    let access = Access::open(&store, &Administrator::Stored, false).unwrap();
+    access.set_password("Administrator", "my-own").unwrap();
+    drop((access, store));
+    let server = Serving::start(&dir, "--data db --user Administrator");
+    let profile = format!("profile --server http://127.0.0.1:{} --password", server.ready["mgmt"]);
+    assert_eq!(run(&dir, &format!("{profile} my-own")).0, 0);
+    assert_ne!(run(&dir, &format!("{profile} password")).0, 0);
+}
+
+#[test]
+fn a_new_store_and_its_backup_are_for_their_owner_alone() {
+    let dir = TempDir::new().unwrap();
+    Serving::start(&dir, "--data parent/db").terminate();
+    assert_eq!(run(&dir, "backup copy --data parent/db").0, 0);
+    std::fs::create_dir(dir.path().join("usual")).unwrap();
+    let mode = |name| dir.path().join(name).metadata().unwrap().mode() & 0o777;
+    assert_eq!(["parent/db", "copy", "parent"].map(mode), [0o700, 0o700, mode("usual")]);
 }

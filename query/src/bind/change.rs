@@ -267,7 +267,7 @@ fn privileges(change: &syntax::Change) -> Vec<Privilege> {
             all.into_iter().filter_map(|(is_used, privilege)| is_used.then_some(privilege)).collect()
         }
     };
-    if change.returning.is_some() || privileges.is_empty() {
+    if change.returning.is_some() || matches!(change.action, syntax::Action::Merge(_)) {
         privileges.push(Select);
     }
     privileges

@@ -6,11 +6,13 @@ use super::options::Options;
 use super::{check_namespace, scoped};
 use crate::context::Context;
 use crate::syntax::{Container, Expr, Name, Verb};
-use crate::{Error, Privilege, Result, code};
+use crate::{Error, Privilege, Result, Value, code};
 
+/// The most buckets that a statement or the REST API lets a store have, as in Couchbase.
+pub const MAX_BUCKETS: usize = 30;
 const LONGEST_TTL: i64 = i32::MAX as i64;
 
-/// `maxTTL`, and then Couchbase's settings that mean nothing to one node with one engine.
+/// `maxTTL`, those that only the REST API sets, and Couchbase's that mean nothing to one node with one engine.
 const BUCKET_OPTIONS: &str = "maxTTL ramQuota ramQuotaMB bucketType storageBackend evictionPolicy replicaNumber \
     replicaIndex threadsNumber rank compressionMode conflictResolutionType flushEnabled durabilityMinLevel \
     durabilityImpossibleFallback numVBuckets purgeInterval autoCompactionDefined historyRetentionCollectionDefault \
@@ -76,7 +78,22 @@ fn bucket(context: &Context, verb: Verb, name: &Name, with: Option<&Expr>) -> At
     let options = Options::read(context, with, &BUCKET_OPTIONS.split(' ').collect::<Vec<_>>())?;
     let settings =
         options.integer("maxTTL", 0..=LONGEST_TTL)?.map(|ttl| BucketSettings { max_ttl: ttl as u32 });
+    for option in ["flushEnabled", "durabilityMinLevel"] {
+        let wanted = format!("set with POST /pools/default/buckets/{bucket}");
+        options.get(option, &wanted, |value| {
+            let is_default =
+                matches!(value, Value::Bool(false) | Value::Int(0)) || value.as_str() == Some("none");
+            (verb == Verb::Create && is_default).then_some(())
+        })?;
+    }
     let store = context.store();
+    let catalog = store.catalog();
+    if verb == Verb::Create
+        && catalog.buckets().len() >= MAX_BUCKETS
+        && !catalog.buckets().contains_key(bucket.as_str())
+    {
+        return Err(Error::new(code::INTERNAL, format!("Cannot create more than {MAX_BUCKETS} buckets")));
+    }
     Ok(match verb {
         Verb::Create => store.create_bucket(bucket, settings.unwrap_or_default()),
         Verb::Alter => {

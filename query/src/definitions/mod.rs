@@ -13,6 +13,7 @@ mod sequences;
 mod statistics;
 mod system;
 
+pub use self::containers::MAX_BUCKETS;
 use std::sync::Arc;
 
 pub(crate) use functions::{UserFunction, function};

@@ -23,6 +23,18 @@ struct Batch {
 
 impl Runner<'_> {
     pub(super) fn change(&mut self, change: &Change, row: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+        let ended = self.change_rows(change, row);
+        let only_inserts = change.actions.iter().all(|(_, action)| matches!(action, Action::Insert { .. }));
+        if only_inserts || self.context.allows(Privilege::Select, &path_of(&change.name)) {
+            return ended;
+        }
+        let hide = |errors: &mut Vec<Error>| *errors = errors.drain(..).map(Error::without_values).collect();
+        hide(&mut self.context.outcome.lock().errors);
+        hide(&mut self.context.facts.warnings.lock());
+        ended.map_err(Error::without_values)
+    }
+
+    fn change_rows(&mut self, change: &Change, row: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
         let mut page = self.page(change.offset.as_ref(), change.limit.as_ref())?;
         if page.take == 0 {
             return Ok(());

@@ -2,6 +2,7 @@
 
 use super::comprehension::each_inner;
 use super::{MORE, Runner};
+use crate::budget::Reservation;
 use crate::plan::{Binding, Change, Edit, Expr, Operator, Slot};
 use crate::{Error, Result, Value};
 
@@ -20,8 +21,9 @@ impl Runner<'_> {
             self.assignments(edit, &edit.loops, &mut places, &mut assignments)?;
         }
         let mut both = Value::from(self.frame.values(&[change.slot, change.meta]));
+        let mut padding = self.budget().reservation();
         for (path, value) in assignments {
-            assign(&mut both, &path, value)?;
+            assign(&mut both, &path, value, &mut padding)?;
         }
         let both = self.admit(both)?;
         Ok([0, 1].map(|index| both.as_array().map_or(Value::Missing, |both| both[index].clone())))
@@ -116,12 +118,12 @@ impl Runner<'_> {
 }
 
 /// As in Couchbase, a path whose parent is not there changes nothing.
-fn assign(target: &mut Value, path: &[Value], value: Value) -> Result<()> {
+fn assign(target: &mut Value, path: &[Value], value: Value, padding: &mut Reservation) -> Result<()> {
     match (target, path) {
         (target, []) => *target = value,
         (Value::Object(object), [Value::String(name), rest @ ..]) => {
             let mut field = object.set(name.clone(), Value::Missing);
-            assign(&mut field, rest, value)?;
+            assign(&mut field, rest, value, padding)?;
             object.set(name.clone(), field);
         }
         (Value::Array(array), [Value::Int(index), rest @ ..]) => {
@@ -135,10 +137,11 @@ fn assign(target: &mut Value, path: &[Value], value: Value) -> Result<()> {
                         "element {index} is too far past the end of its array to be set"
                     )));
                 }
+                padding.grow((index + 1 - array.len()) * size_of::<Value>())?;
                 array.extend(std::iter::repeat_n(Value::Null, index + 1 - array.len()));
             }
             if let Some(element) = array.make_mut().get_mut(index) {
-                assign(element, rest, value)?;
+                assign(element, rest, value, padding)?;
             }
         }
         _ => {}

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use settee::fs::{FileSystem, OsFileSystem};
 use settee::transfer::OutputFile;
 use tempfile::TempDir;
 
@@ -28,7 +29,7 @@ impl Delivery {
             let file = Some(OutputFile::create(&path).map_err(about)?);
             return Ok(Some(Self { path, file, waiting: None }));
         }
-        let mut entries = fs::create_dir_all(&path).and_then(|()| fs::read_dir(&path)).map_err(about)?;
+        let mut entries = OsFileSystem.create_dir(&path).and_then(|()| fs::read_dir(&path)).map_err(about)?;
         if entries.any(|entry| !entry.is_ok_and(|entry| entry.file_name() == "lost+found")) {
             return Err(settee::Error::FolderNotEmpty(path).into());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -143,9 +144,10 @@ impl Directory {
     }
 
     /// Gives every login, open or not, its present roles.
-    pub(super) fn update_logins(&self) {
+    pub(super) fn update_logins(&self, catalog: &Catalog) {
         for account in self.administrator.iter().chain(self.users.values()) {
-            account.login.set_grants(self.grants_of(&account.user).map(|(grant, _)| grant));
+            let grants = self.grants_of(&account.user).map(|(grant, _)| grant);
+            account.login.set_grants(grants.filter(|grant| grant.applies(catalog)));
         }
     }
 
@@ -261,10 +263,23 @@ impl Access {
         })
     }
 
-    /// Takes away the roles on keyspaces that no longer exist. Whoever drops a bucket or a scope calls this,
-    /// so that a later one of the same name does not inherit them.
+    /// Takes away the roles on keyspaces that no longer exist. It is quick if the catalog has not changed.
     pub fn forget_dropped(&self) -> Result<(), AccessError> {
-        self.change(|directory| self.tidy(directory))
+        let revision = self.store.catalog().revision();
+        if self.tidied_at.load(Ordering::Acquire) != revision {
+            self.change(|directory| self.tidy(directory))?;
+            self.tidied_at.store(revision, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Comes before each request or batch of requests, because a login knows buckets and scopes by name.
+    #[inline]
+    pub(in crate::server) fn follow(&self, catalog: &Catalog) {
+        if self.tidied_at.load(Ordering::Acquire) != catalog.revision() {
+            // The logins lose the roles even if that cannot be saved.
+            let _ = self.forget_dropped();
+        }
     }
 
     /// The users, and what `save` gives with no change of them under way.
@@ -338,7 +353,7 @@ impl Access {
         let _changing = self.changing.lock();
         let mut directory = Directory::clone(&self.directory());
         let result = edit(&mut directory);
-        directory.update_logins();
+        directory.update_logins(&self.store.catalog());
         *self.directory.write() = directory.into();
         result
     }

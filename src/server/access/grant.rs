@@ -31,6 +31,19 @@ pub struct Grant {
     pub path: Vec<String>,
     /// Keeps the grant from passing to a later collection of the same name.
     collection: Option<CollectionId>,
+    /// Does the same for a bucket and a scope.
+    container: Option<(u64, Option<u64>)>,
+}
+
+/// What tells the bucket of a path, and its scope if it has one, from others that have had their names.
+fn identify(path: &[String], catalog: &Catalog) -> Option<(u64, Option<u64>)> {
+    let bucket = catalog.buckets().get(path.first()?)?;
+    match path.get(1) {
+        None => Some((bucket.uuid, None)),
+        Some(scope) => {
+            bucket.scopes.contains(scope).then(|| (bucket.uuid, bucket.scope_revisions.get(scope).copied()))
+        }
+    }
 }
 
 impl Grant {
@@ -51,15 +64,15 @@ impl Grant {
             }
             Err(_) => None,
         };
-        Some(Self { role: id.into(), path, collection }).filter(|grant| grant.applies(catalog))
+        let container = identify(&path, catalog);
+        Some(Self { role: id.into(), path, collection, container }).filter(|grant| grant.applies(catalog))
     }
 
     /// Whether what it was given on still exists.
     pub fn applies(&self, catalog: &Catalog) -> bool {
         match &self.path[..] {
             [] => true,
-            [bucket] => catalog.buckets().contains_key(bucket),
-            [bucket, scope] => catalog.buckets().get(bucket).is_some_and(|info| info.scopes.contains(scope)),
+            [_] | [_, _] => self.container.is_some() && self.container == identify(&self.path, catalog),
             _ => self.collection.is_some_and(|id| catalog.collection(id).is_ok()),
         }
     }
@@ -70,7 +83,7 @@ impl Grant {
     }
 
     pub(super) fn full_admin() -> Self {
-        Self { role: "admin".into(), path: Vec::new(), collection: None }
+        Self { role: "admin".into(), path: Vec::new(), collection: None, container: None }
     }
 
     fn permissions(&self) -> u32 {

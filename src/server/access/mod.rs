@@ -9,6 +9,7 @@ mod roles;
 mod secret;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
 
@@ -82,6 +83,8 @@ pub struct Access {
     exposed: bool,
     directory: RwLock<Arc<Directory>>,
     changing: Mutex<()>,
+    /// The revision of the catalog that the roles were last checked against.
+    tidied_at: AtomicU64,
 }
 
 impl Access {
@@ -93,6 +96,11 @@ impl Access {
             Administrator::Given { user, password } => {
                 directory::check_name("username", user)?;
                 directory::check_password(password)?;
+                if directory.user(Domain::Local, user).is_some() {
+                    let message =
+                        format!("the store has a user named {user}, so the administrator needs another name");
+                    return Err(AccessError::invalid("username", message));
+                }
                 directory.administrator = Some(given(user, password));
             }
             Administrator::Stored => {
@@ -102,11 +110,17 @@ impl Access {
         }
         let accounts = [directory.administrator.as_ref(), directory.account(DEFAULT_USER)];
         let secrets = accounts.map(|account| account?.secret.as_ref());
-        if exposed && secrets.iter().flatten().any(|secret| secret.matches(DEFAULT_PASSWORD)) {
+        if exposed && secrets.iter().flatten().any(|secret| secret.is(DEFAULT_PASSWORD)) {
             return Err(AccessError::WellKnownPassword);
         }
         let directory = RwLock::new(directory.into());
-        let access = Self { store: store.clone(), exposed, directory, changing: Mutex::default() };
+        let access = Self {
+            store: store.clone(),
+            exposed,
+            directory,
+            changing: Mutex::default(),
+            tidied_at: u64::MAX.into(),
+        };
         access.forget_dropped()?;
         Ok(access)
     }
@@ -150,6 +164,7 @@ impl Access {
     }
 
     fn secret_of(&self, name: &str) -> Option<(Arc<Secret>, Login)> {
+        self.follow(&self.store.catalog());
         let directory = self.directory.read();
         let account = directory.administrator.as_ref().and(directory.account(name))?;
         Some((account.secret.clone()?, account.login.clone()))

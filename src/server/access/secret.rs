@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
@@ -9,11 +10,15 @@ use ring::rand::SystemRandom;
 use ring::{digest, hmac, pbkdf2};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
 
 /// Couchbase's default count, for the keys that go to disk.
 const STORED_ITERATIONS: NonZeroU32 = NonZeroU32::new(15_000).unwrap();
 /// The least that RFC 7677 allows, for the keys that stay in memory.
 const PASSING_ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+/// How many passwords may wait to be stretched, and for how long. Past either, the login fails.
+const MAX_WAITING: usize = 256;
+const TIME_TO_WAIT: Duration = Duration::from_secs(10);
 
 /// The hash function of a SCRAM mechanism.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,12 +90,21 @@ impl Hashed {
     }
 
     fn matches(&self, password: &str) -> bool {
-        if let Some(seen) = self.seen.get() {
-            return seen.ct_eq(&fingerprint(password)).into();
+        if self.seen.get().is_some() {
+            return self.is(password);
         }
         // One at a time, so that a flood of guesses takes at most one core from other clients.
         static STRETCHING: Mutex<()> = Mutex::new(());
-        let (_stretching, hash) = (STRETCHING.lock(), ScramHash::Sha512);
+        static WAITING: Semaphore = Semaphore::const_new(MAX_WAITING);
+        let Ok(_place) = WAITING.try_acquire() else { return false };
+        STRETCHING.try_lock_for(TIME_TO_WAIT).is_some_and(|_turn| self.is(password))
+    }
+
+    fn is(&self, password: &str) -> bool {
+        if let Some(seen) = self.seen.get() {
+            return seen.ct_eq(&fingerprint(password)).into();
+        }
+        let hash = ScramHash::Sha512;
         let keys = Keys::derive(hash, password, &self.salt, self.iterations);
         let matches = keys.stored.ct_eq(&self.keys[hash as usize].stored).into();
         if matches {
@@ -134,6 +148,11 @@ impl Secret {
             Source::Stored(hashed) => hashed.matches(offered),
             Source::Given { password, .. } => fingerprint(password).ct_eq(&fingerprint(offered)).into(),
         }
+    }
+
+    /// As [`Self::matches`], but it takes no turn, so a flood of logins cannot change the answer.
+    pub fn is(&self, password: &str) -> bool {
+        self.hashed().map_or_else(|| self.matches(password), |hashed| hashed.is(password))
     }
 
     /// The salt and the iteration count.

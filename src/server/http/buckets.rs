@@ -7,11 +7,11 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{Call, Form, Refusal, Result, bucket_form, node};
+use crate::query::MAX_BUCKETS;
 use crate::server::access::{Permission, Resource};
 use crate::server::bucket::{self, BucketProperties};
 use crate::{BucketSettings, Catalog, CollectionInfo, Error, Stats};
 
-const MAX_BUCKETS: usize = 30;
 /// Counting reads every item's metadata, and SDKs get a bucket often. A larger store counts only if asked to.
 const MAX_BYTES_COUNTED_UNASKED: u64 = 64 << 20;
 

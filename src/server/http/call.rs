@@ -25,6 +25,8 @@ pub struct Visit {
     pub login: Option<Login>,
     pub(super) sequel: Arc<Mutex<Option<Sequel>>>,
     pub(super) task: Arc<Mutex<Option<Task>>>,
+    /// A large body's share of memory, which is given back with the last clone.
+    pub(super) _room: Option<Arc<tokio::sync::SemaphorePermit<'static>>>,
 }
 
 impl Visit {

@@ -16,6 +16,7 @@ use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_rustls::TlsAcceptor;
 
 use super::call::Visit;
@@ -29,6 +30,8 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 const MAX_STRANGER_BODY_BYTES: usize = 16 << 10;
 const MAX_FORM_BYTES: usize = 1 << 20;
 const MAX_QUERY_BYTES: usize = 64 << 20;
+/// Bodies that are larger than a form share this many bytes, from before they are read until they are answered.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2 * MAX_QUERY_BYTES);
 /// The time for a request's head, including the wait for it, and then again for its body.
 const TIME_TO_SEND: Duration = Duration::from_secs(30);
 /// How long a client may take none of its reply.
@@ -115,9 +118,17 @@ impl Client<'_> {
             (Some(_), _) => MAX_FORM_BYTES,
         };
         let is_known = login.as_ref().inspect(|_| connection.trust()).is_some();
-        let body = receive(Body::new(body), limit).await?;
+        let (body, room) = receive(Body::new(body), limit).await?;
         let (sequel, task) = (self.sequel.clone(), self.task.clone());
-        head.extensions.insert(Visit { shared: shared.clone(), endpoint, host, login, sequel, task });
+        head.extensions.insert(Visit {
+            shared: shared.clone(),
+            endpoint,
+            host,
+            login,
+            sequel,
+            task,
+            _room: room.map(Arc::new),
+        });
         let routes = TowerToHyperService::new(router(endpoint.service).clone());
         let Ok(response) = routes.call(Request::from_parts(head, body)).await;
         // A stranger's connection is soon ended anyway, and had better not be in use then.
@@ -129,7 +140,7 @@ fn closing(response: impl IntoResponse) -> Response {
     ([(header::CONNECTION, "close")], response).into_response()
 }
 
-async fn receive(body: Body, limit: usize) -> Result<Body> {
+async fn receive(body: Body, limit: usize) -> Result<(Body, Option<SemaphorePermit<'static>>)> {
     let too_large = || {
         let message = format!("The request's body is not whole, or is over the limit of {limit} bytes");
         Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
@@ -137,8 +148,18 @@ async fn receive(body: Body, limit: usize) -> Result<Body> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
+    let most = body.size_hint().exact().map_or(limit, |bytes| bytes as usize);
+    let mut room = None;
+    if most > MAX_FORM_BYTES {
+        let waited = tokio::time::timeout(TIME_TO_SEND, LARGE_BODIES.acquire_many(most as u32)).await;
+        room = Some(waited.ok().and_then(|room| room.ok()).ok_or_else(|| {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "Too many large requests are under way; try again")
+        })?);
+    }
     let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "The request's body came too slowly");
     let bytes =
         tokio::time::timeout(TIME_TO_SEND, axum::body::to_bytes(body, limit)).await.map_err(too_slow)?;
-    bytes.map(Body::from).map_err(|_| too_large())
+    let bytes = bytes.map_err(|_| too_large())?;
+    let room = room.filter(|_| bytes.len() > MAX_FORM_BYTES).and_then(|mut room| room.split(bytes.len()));
+    Ok((bytes.into(), room))
 }

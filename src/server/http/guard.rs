@@ -44,7 +44,9 @@ fn is_own_name(shared: &Shared, host: &str) -> bool {
         [Some(shared.config.advertise.clone()), Some(shared.topology.address()), shared.topology.alternate()];
     // These are how containers find each other.
     let is_private = || !host.contains('.') || PRIVATE_SUFFIXES.iter().any(|suffix| host.ends_with(suffix));
-    host.parse::<IpAddr>().is_ok()
+    // These reach loopback too, but a browser does not tell them which site is asking.
+    let is_disguise = |ip: IpAddr| ip.is_unspecified() || ip.to_canonical() != ip;
+    host.parse().is_ok_and(|ip| !(shared.config.listen.is_loopback() && is_disguise(ip)))
         || host == "localhost"
         || host.ends_with(".localhost")
         || host == "host.docker.internal"

@@ -49,6 +49,7 @@ impl<'a, 's> Batch<'a, 's> {
         }
         let store = session.shared.store();
         let catalog = store.catalog();
+        session.shared.access.follow(&catalog);
         session.follow(&catalog);
         let frames = Frames(bytes);
         let mut batch =

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Order;
 use super::errors::{stopped, timed_out};
 use crate::Timestamp;
-use crate::query::{Result, Text, Value};
+use crate::query::{Result, Text, Value, without_password};
 use crate::server::Shared;
 use crate::server::access::{Login, Permission, Resource};
 use crate::server::http::Wire;
@@ -136,14 +136,11 @@ impl Order {
 impl Entry {
     fn describe(&self, id: &Text) -> Value {
         let elapsed = self.arrived.elapsed();
-        // CREATE USER and ALTER USER hold a password.
-        let secret = self.statement.to_ascii_lowercase().find("password");
-        let statement = secret.map_or(self.statement.clone(), |at| format!("{}…", &self.statement[..at]));
         let optional = |text: &Option<Text>| text.clone().map_or(Value::Missing, Value::from);
         Value::object([
             ("requestId", id.clone().into()),
             ("clientContextID", optional(&self.client_id)),
-            ("statement", statement.into()),
+            ("statement", without_password(&self.statement).into()),
             ("preparedName", optional(&self.prepared)),
             ("users", self.user.clone().into()),
             ("state", if self.is_running { "running" } else { "submitted" }.into()),

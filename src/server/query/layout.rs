@@ -1,6 +1,8 @@
 //! Lays out compact JSON on lines, a piece at a time.
 
 const INDENT: usize = 4;
+/// Deeper values are indented no further, or a small value could take a vast number of spaces.
+const MAX_INDENTS: usize = 16;
 
 #[derive(Default)]
 pub struct Layout {
@@ -41,6 +43,6 @@ impl Layout {
 
     fn new_line(&self, out: &mut Vec<u8>) {
         out.push(b'\n');
-        out.resize(out.len() + self.depth * INDENT, b' ');
+        out.resize(out.len() + self.depth.min(MAX_INDENTS) * INDENT, b' ');
     }
 }

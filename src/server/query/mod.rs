@@ -46,10 +46,11 @@ pub(super) fn routes(service: Service) -> Router {
 async fn answer(Anyone(visit): Anyone, head: Parts, body: Bytes) -> Result<Response> {
     let arrived = Instant::now();
     let parameters = Parameters::read(&head, &body);
-    let call = log_in(visit, parameters.as_ref().ok())?;
+    let is_get = head.method != Method::POST;
+    // Another site's page can make a browser send a GET that does not say where it comes from.
+    let call = log_in(visit, parameters.as_ref().ok().filter(|_| !is_get))?;
     let order = parameters.and_then(|parameters| parameters.order(call.endpoint.service));
     let (respond, response) = oneshot::channel();
-    let is_get = head.method != Method::POST;
     Visit::clone(&call).leave(Box::new(move |wire| {
         wire.connection.trust();
         serve(call, order, is_get, arrived, respond, wire);

@@ -26,6 +26,7 @@ impl Engine {
             if catalog != *manifest.catalog {
                 catalog.drop_orphaned_definitions();
                 catalog.identify_new_buckets(&manifest.catalog, now);
+                catalog.identify_new_scopes(&manifest.catalog);
                 catalog.revision += 1;
                 manifest.catalog = Arc::new(catalog);
             }

@@ -20,6 +20,8 @@ use crate::{Error, Place, Result, Text, code};
 const MAX_DEPTH: usize = 200;
 /// How deep the parser may go. Parentheses count here, though they add nothing to the tree.
 const MAX_RECURSION: usize = 2000;
+/// Tokens are held outside any memory quota.
+const MAX_TOKENS: usize = 4_000_000;
 /// The most alternatives that an error lists.
 const MAX_EXPECTED: usize = 16;
 
@@ -107,6 +109,12 @@ impl<'a> Parser<'a> {
         let mut lexer = Lexer::new(text);
         while parser.tokens.last().is_none_or(|token| token.kind != Kind::End) {
             match lexer.token() {
+                token if parser.tokens.len() + parser.hints.len() > MAX_TOKENS => {
+                    let message = format!(
+                        "the statement has more than {MAX_TOKENS} tokens; give its data as parameters"
+                    );
+                    return Err(Error::new(code::SYNTAX, message).at(token.place));
+                }
                 Token { kind: Kind::Hint, text, .. } => parser.hints.push((parser.tokens.len(), text)),
                 token => parser.tokens.push(token),
             }
