@@ -71,7 +71,7 @@ impl Binder<'_> {
 
     pub(super) fn subquery(&mut self, select: &syntax::Select) -> Result<Subquery> {
         let query = self.select(select)?.0;
-        Ok(Subquery { query, recursion: None, first_only: false, memo: None, text: select.to_string() })
+        Ok(Subquery::new(query, None, select.to_string()))
     }
 
     pub(super) fn parameter(&self, name: &str, place: Place) -> Result<Value> {

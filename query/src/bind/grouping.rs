@@ -2,12 +2,9 @@
 
 use super::{Binder, Kind, Phase};
 use crate::functions::aggregates::Aggregate;
-use crate::plan::{Aggregation, Block, Expr, Group, Slot, Step};
+use crate::plan::{Aggregation, Block, Expr, Group, Slot, Slots, Step};
 use crate::syntax::Grouping;
 use crate::{Error, Result, code};
-
-/// A chain of LETs that each use the last twice would otherwise be copied exponentially often.
-const MAX_INLINED_LETS: usize = 100;
 
 impl Binder<'_> {
     pub(super) fn grouping(&mut self, grouping: &Grouping) -> Result<Group> {
@@ -48,8 +45,19 @@ impl Binder<'_> {
             block.group.get_or_insert(Group { keys: Vec::new(), aggregates: Vec::new(), steps: Vec::new() });
         group.aggregates = aggregates;
         let steps = std::mem::take(&mut block.steps);
-        let mut rewriter = Rewriter { keys: group.keys.clone(), steps: &steps, ungrouped: None, inlined: 0 };
+        let mut rewriter =
+            Rewriter { keys: group.keys.clone(), steps: &steps, ungrouped: None, lets: Slots::new() };
         block.parts_after_grouping(&mut |part| part.walk(&mut |expr| rewriter.rewrite(expr)));
+        // A LET that is used is worked out again, from the keys. It can use only earlier ones.
+        for step in steps.iter().rev() {
+            if let (Step::Let(slot, value), Some(group)) = (step, &mut block.group)
+                && rewriter.lets.contains(slot)
+            {
+                let mut value = value.clone();
+                value.walk(&mut |expr| rewriter.rewrite(expr));
+                group.steps.insert(0, Step::Let(*slot, value));
+            }
+        }
         let ungrouped = rewriter.ungrouped;
         block.steps = steps;
         let Some(path) = ungrouped else { return Ok(()) };
@@ -63,7 +71,8 @@ struct Rewriter<'a> {
     keys: Vec<(Slot, Expr)>,
     steps: &'a [Step],
     ungrouped: Option<Expr>,
-    inlined: usize,
+    /// The slots of the LETs that have been met.
+    lets: Slots,
 }
 
 impl Rewriter<'_> {
@@ -82,11 +91,7 @@ impl Rewriter<'_> {
             }
             Expr::Variable(slot) => {
                 match self.steps.iter().find(|step| step.slots().contains(slot)) {
-                    Some(Step::Let(_, value)) if self.inlined < MAX_INLINED_LETS => {
-                        self.inlined += 1;
-                        *expr = value.clone();
-                        crate::budget::with_stack(|| expr.walk(&mut |expr| self.rewrite(expr)));
-                    }
+                    Some(Step::Let(..)) => _ = self.lets.insert(*slot),
                     Some(_) => self.ungrouped = Some(expr.clone()),
                     None => {}
                 }

@@ -70,13 +70,7 @@ impl Binder<'_> {
         }
         limits.distinct = !union.all;
         let recursion = Some(Recursion { slot, step, limits });
-        Ok(Expr::Subquery(Box::new(Subquery {
-            query,
-            recursion,
-            first_only: false,
-            memo: None,
-            text: select.to_string(),
-        })))
+        Ok(Expr::Subquery(Box::new(Subquery::new(query, recursion, select.to_string()))))
     }
 }
 

@@ -14,10 +14,13 @@ const BATCH_BYTES: usize = 4 << 20;
 /// A statement gives up after failing to change this many documents.
 const MAX_ERRORS: usize = 16;
 
+/// The frame's slots, and the numbers drawn from sequences.
+type Row = (Vec<Value>, Vec<(crate::syntax::Name, Value)>);
+
 /// Writes that are yet to be made, each with the frame that its RETURNING sees.
 #[derive(Default)]
 struct Batch {
-    writes: Vec<(Write, Vec<Value>)>,
+    writes: Vec<(Write, Row)>,
     bytes: usize,
 }
 
@@ -71,7 +74,7 @@ impl Runner<'_> {
                     slots.fill(Value::Missing);
                 }
                 batch.bytes += write.size();
-                batch.writes.push((write, slots));
+                batch.writes.push((write, (slots, runner.drawn.clone())));
                 if batch.writes.len() >= BATCH_WRITES || batch.bytes >= BATCH_BYTES {
                     runner.flush(change, std::mem::take(&mut batch), row)?;
                 }
@@ -234,7 +237,7 @@ impl Runner<'_> {
             results.iter().filter(|result| result.is_ok()).count() as u64;
         let sees_system_xattrs = self.context.allows(Privilege::SystemXattrs, &path_of(&change.name));
         let mut failures = Vec::new();
-        for ((_, mut slots), result) in batch.writes.into_iter().zip(results) {
+        for ((_, (mut slots, drawn)), result) in batch.writes.into_iter().zip(results) {
             match (result, &change.returning) {
                 (Err(error), _) => failures.push(error),
                 (Ok(item), Some(returning)) => {
@@ -244,6 +247,7 @@ impl Runner<'_> {
                         slots[change.meta] = document.meta(&change.returned_meta, sees_system_xattrs);
                     }
                     std::mem::swap(&mut self.frame.slots, &mut slots);
+                    self.drawn = drawn;
                     let returned = self.evaluate(returning);
                     self.frame.slots = slots;
                     row(self.printable(returned?)?)?;

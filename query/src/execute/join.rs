@@ -83,6 +83,7 @@ impl<'a> Runner<'a> {
         let rows = match self.frame.recall(table.memo, &table.inputs) {
             Some(Kept::Table(rows)) => rows.clone(),
             Some(_) => self.build(join, table)?,
+            None if table.is_volatile => self.build(join, table)?,
             None => {
                 // A table pays only if it is used again, so the first row reads the source itself.
                 self.remember(table.memo, &table.inputs, Kept::Nothing, self.budget().reservation());

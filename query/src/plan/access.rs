@@ -57,7 +57,13 @@ pub(super) fn add_table(join: &mut Join, block: &Slots, is_first: bool, layout: 
     if !is_first || !keys.is_empty() {
         inputs.retain(|slot| !own.contains(slot));
         join.on = rest;
-        join.table = Some(Table { memo: layout.memo(), inputs: inputs.into_iter().collect(), filters, keys });
+        join.table = Some(Table {
+            memo: layout.memo(),
+            inputs: inputs.into_iter().collect(),
+            is_volatile,
+            filters,
+            keys,
+        });
     }
 }
 

@@ -98,11 +98,37 @@ pub(crate) struct Subquery {
     /// Where its result is kept until one of these slots changes.
     pub memo: Option<(MemoId, Vec<Slot>)>,
     pub text: String,
+    /// The variables from outside that the text names, in order.
+    pub outer: Vec<Slot>,
+}
+
+impl Subquery {
+    pub fn new(query: Query, recursion: Option<Recursion>, text: String) -> Self {
+        let mut expr = Expr::Subquery(Box::new(Self {
+            query,
+            recursion,
+            first_only: false,
+            memo: None,
+            text,
+            outer: Vec::new(),
+        }));
+        let (inputs, mut outer) = (expr.inputs(), Vec::new());
+        expr.walk(&mut |inner| {
+            if let Expr::Variable(slot) = inner
+                && inputs.contains(slot)
+            {
+                outer.push(*slot);
+            }
+            true
+        });
+        let Expr::Subquery(subquery) = expr else { unreachable!("it was made as one") };
+        Self { outer, ..*subquery }
+    }
 }
 
 impl PartialEq for Subquery {
     fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
+        self.text == other.text && self.outer == other.outer
     }
 }
 

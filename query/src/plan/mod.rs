@@ -168,6 +168,8 @@ pub(crate) struct Table {
     pub memo: MemoId,
     /// The table is built anew when one of these has changed.
     pub inputs: Vec<Slot>,
+    /// Whether reading the source again might give other rows.
+    pub is_volatile: bool,
     /// Conditions on the source alone.
     pub filters: Vec<Expr>,
     /// Pairs that must be equal: the first of the source's row, and the second of the row that it joins.

@@ -6,6 +6,9 @@ use crate::budget::with_stack;
 use crate::syntax::{ComprehensionKind, Unary};
 use crate::value::{MAX_DEPTH, Needs};
 
+/// Of a value with more wanted parts, all is read.
+const MAX_NEEDS: usize = 4_096;
+
 pub(super) fn narrow_reads(program: &mut Program) {
     let mut demands = Demands(vec![None; program.layout.names.len()]);
     match &mut program.work {
@@ -37,8 +40,8 @@ struct Demands(Vec<Option<Needs>>);
 
 impl Demands {
     fn slot(&mut self, slot: Slot, needs: Needs) {
-        // A long chain of LETs could otherwise make a path of any length.
-        let needs = if needs.depth() > MAX_DEPTH { Needs::ALL } else { needs };
+        // A long chain of LETs or joins could otherwise make a tree of any size.
+        let needs = if needs.depth() > MAX_DEPTH || needs.size() > MAX_NEEDS { Needs::ALL } else { needs };
         self.0[slot].get_or_insert_default().add(needs);
     }
 

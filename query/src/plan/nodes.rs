@@ -17,7 +17,13 @@ impl Maker<'_> {
 
     /// None if the expression needs more of a row than columns hold.
     pub(super) fn node(&mut self, expr: &Expr) -> Option<NodeId> {
-        let expr = &self.with_joined(expr.clone());
+        self.tries += 1;
+        if self.tries > 4 * MAX_NODES {
+            return None;
+        }
+        let mut expr = self.with_joined(expr.clone());
+        // Each copy of a subquery builds only the parts of its rows that are used where it stands.
+        let (is_shared, expr) = (!has_query(&mut expr), &expr);
         if let Some((_, node)) = self.made.iter().find(|(other, _)| other == expr) {
             return Some(*node);
         }
@@ -26,7 +32,7 @@ impl Maker<'_> {
             Some(leaf) => leaf,
             None => crate::budget::with_stack(|| self.map(expr.clone(), Shortcut::None)),
         }?;
-        self.made.push((expr.clone(), node));
+        self.made.extend(is_shared.then(|| (expr.clone(), node)));
         Some(node)
     }
 

@@ -55,6 +55,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
         joined: HashMap::default(),
         element: None,
         made: Vec::new(),
+        tries: 0,
         pipeline: Pipeline {
             nodes: Vec::new(),
             array: None,
@@ -124,6 +125,8 @@ pub(super) struct Maker<'a> {
     pub element: Option<Slot>,
     /// What each node was made from, so that it is made once.
     pub made: Vec<(Expr, NodeId)>,
+    /// How often a node has been asked for. Failures are tried again in other ways, which could go on for long.
+    pub tries: usize,
     pub pipeline: Pipeline,
 }
 
@@ -237,7 +240,7 @@ impl Maker<'_> {
             slots: join.slot..join.meta.unwrap_or(join.slot) + 1,
             body: Body::Block(Box::new(block)),
         };
-        let matches = Subquery { query, recursion: None, first_only: false, memo: None, text: String::new() };
+        let matches = Subquery::new(query, None, String::new());
         let node = self.map(Expr::Subquery(Box::new(matches)), Shortcut::Matches);
         self.own.extend(join.slots());
         let slot = self.layout.slot("matches");

@@ -56,9 +56,16 @@ impl Needs {
         }
     }
 
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        self.fields.iter().map(|(_, needs)| needs).chain(self.elements.as_deref())
+    }
+
     pub fn depth(&self) -> usize {
-        let inner = self.fields.iter().map(|(_, needs)| needs).chain(self.elements.as_deref());
-        inner.map(|needs| needs.depth() + 1).max().unwrap_or(0)
+        self.parts().map(|needs| needs.depth() + 1).max().unwrap_or(0)
+    }
+
+    pub fn size(&self) -> usize {
+        self.parts().map(|needs| needs.size() + 1).sum()
     }
 
     /// The wanted paths, as EXPLAIN shows them.
