@@ -3,13 +3,21 @@
 //! Only `console` blocks are run. In those, a line that starts with `$ ` is a command for `sh`, and goes on
 //! in the next line if it ends with `\` or `|`. The lines after it must appear in its output, in that order
 //! but with any others between; `…` stands for any text, and a run of spaces for any other. A command must
-//! succeed, unless it ends with `# exit N`. All of a page's commands run in one new folder, each in its own shell.
+//! succeed, unless it ends with `# exit N`. All of a page's commands run in one new folder, which has `examples/`.
+//! Each has its own shell, with the variables that earlier ones exported. What they leave running is killed at the end.
 
+use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// A command may wait for a server that has failed to start.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 struct Step {
     line: usize,
@@ -46,22 +54,67 @@ fn fits(shown: &str, printed: &str) -> bool {
         .is_some()
 }
 
+/// Runs commands one after another, in one folder and one process group.
+struct Session {
+    dir: TempDir,
+    /// Keeps the group's id in use until its input ends, and then kills the group: also if the test is killed.
+    keeper: Child,
+}
+
+impl Session {
+    fn new() -> Self {
+        let dir = TempDir::new().unwrap();
+        fs::create_dir(dir.path().join("page")).unwrap();
+        fs::write(dir.path().join("exported"), "").unwrap();
+        symlink(Path::new(ROOT).join("examples"), dir.path().join("page/examples")).unwrap();
+        let mut keeper = Command::new("sh");
+        keeper.args(["-c", "read line; kill -KILL 0"]).stdin(Stdio::piped()).process_group(0);
+        Self { dir, keeper: keeper.spawn().unwrap() }
+    }
+
+    /// The command's status, and all that it printed.
+    fn run(&self, command: &str) -> (ExitStatus, String) {
+        let programs = Path::new(env!("CARGO_BIN_EXE_settee")).parent().unwrap().to_owned();
+        let path =
+            env::join_paths([programs].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
+        // A pipe would stay open for as long as a command in the background runs.
+        let output = NamedTempFile::new().unwrap();
+        let script = format!("exec 2>&1\n. \"$0\"\ntrap 'export -p > \"$0\"' EXIT\n{command}");
+        let mut shell = Command::new("sh");
+        shell
+            .arg("-c")
+            .arg(script)
+            .arg(self.dir.path().join("exported"))
+            .current_dir(self.dir.path().join("page"));
+        // The user's own settings could send a command to another store, or through a proxy.
+        shell.env_clear().env("PATH", path.unwrap()).env("TMPDIR", self.dir.path());
+        shell.stdin(Stdio::null()).stdout(output.reopen().unwrap()).process_group(self.keeper.id() as i32);
+        let (mut shell, started) = (shell.spawn().unwrap(), Instant::now());
+        while shell.try_wait().unwrap().is_none() && started.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        shell.kill().unwrap();
+        let status = shell.wait().unwrap();
+        (status, String::from_utf8_lossy(&fs::read(&output).unwrap()).into())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.keeper.wait();
+    }
+}
+
 /// The number of commands, or what went wrong with the first that failed.
 pub fn run(page: &str) -> Result<usize, String> {
-    let (folder, steps) = (TempDir::new().unwrap(), steps(page));
-    let programs = Path::new(env!("CARGO_BIN_EXE_settee")).parent().unwrap().to_owned();
-    let path = env::join_paths([programs].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
-    let path = path.unwrap();
+    let (session, steps) = (Session::new(), steps(page));
     for Step { line, command, shown } in &steps {
-        let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("exec 2>&1\n{command}")).current_dir(&folder).stdin(Stdio::null());
-        let output = shell.env("PATH", &path).env_remove("SETTEE_DATA").output().unwrap();
-        let printed = String::from_utf8_lossy(&output.stdout);
+        let (ending, printed) = session.run(command);
         let failure =
             |what: String| Err(format!("line {line}: `{command}` {what}. It printed:\n{printed:.4000}"));
         let status = command.rsplit_once("# exit ").map_or(0, |(_, status)| status.parse().unwrap());
-        if output.status.code() != Some(status) {
-            return failure(format!("ended with {}", output.status));
+        if ending.code() != Some(status) {
+            return failure(format!("ended with {ending}"));
         }
         let mut lines = printed.lines();
         let mut shown = shown.iter().filter(|shown| !matches!(shown.trim(), "" | "…"));
@@ -75,7 +128,7 @@ pub fn run(page: &str) -> Result<usize, String> {
 /// Runs `docs/<name>`, which must have commands.
 #[track_caller]
 pub fn check(name: &str) {
-    let page = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name)).unwrap();
+    let page = fs::read_to_string(Path::new(ROOT).join("docs").join(name)).unwrap();
     match run(&page) {
         Ok(count) => assert!(count > 0, "docs/{name} has no commands"),
         Err(failure) => panic!("docs/{name}, {failure}"),
@@ -93,4 +146,20 @@ fn a_wrong_page_fails() {
     {
         assert!(block(wrong).is_err(), "{wrong}");
     }
+}
+
+#[test]
+fn variables_last_for_the_page_and_background_commands_no_longer() {
+    let dir = TempDir::new().unwrap();
+    let pipe = dir.path().join("pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let page = format!(
+        "```console\n$ export A='a b'\n$ (echo $A; touch began; sleep 600; echo late) > {} &\n\
+         $ until [ -e began ]; do sleep 0.1; done\n```\n",
+        pipe.display()
+    );
+    // The pipe ends when all that could write to it have gone.
+    let reader = std::thread::spawn(move || fs::read_to_string(pipe).unwrap());
+    assert_eq!(run(&page), Ok(3));
+    assert_eq!(reader.join().unwrap(), "a b\n");
 }
