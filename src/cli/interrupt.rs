@@ -23,7 +23,7 @@ const SIGNAL_LAG: Duration = Duration::from_millis(20);
 pub struct Interrupt(Stop);
 
 impl Interrupt {
-    #[cfg_attr(not(unix), expect(dead_code))]
+    #[cfg_attr(not(any(unix, feature = "server")), expect(dead_code))]
     pub fn raise(&self) {
         self.0.raise();
     }
@@ -45,6 +45,16 @@ impl Interrupt {
         while !self.is_raised() {
             let _ = woken.recv();
         }
+    }
+
+    /// Raises this once `input` has anything to read, ends or fails.
+    #[cfg(feature = "server")]
+    pub fn raise_on_input(&self, mut input: Box<dyn Read + Send>) {
+        let interrupt = self.clone();
+        std::thread::spawn(move || {
+            let _ = input.read_exact(&mut [0]);
+            interrupt.raise();
+        });
     }
 
     pub fn flow(&self) -> ControlFlow<()> {

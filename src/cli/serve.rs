@@ -43,6 +43,9 @@ pub struct Serve {
     /// Have no login, and take only set-up calls, until one of those sets it, as Testcontainers does
     #[arg(long)]
     await_setup: bool,
+    /// Also stop when standard input has a line or ends, as a pipe does if the program that holds it dies
+    #[arg(long)]
+    stop_on_stdin: bool,
     /// Also serve TLS, on 11207, 18091 and so on. Clients trust the store's tls/ca.pem
     #[arg(long)]
     tls: bool,
@@ -136,6 +139,9 @@ impl Serve {
         #[cfg(unix)]
         allow_more_files();
         let interrupt = context.catch_interrupt();
+        if self.stop_on_stdin {
+            interrupt.raise_on_input(std::mem::replace(&mut context.stdin, Box::new(std::io::empty())));
+        }
         let mut bound = Server::bind(self.config(global)?)?;
         let opened = if self.temp { context.store.open_temp() } else { context.store.open_or_create() };
         // A server cannot work by way of another process.

@@ -1,6 +1,6 @@
 //! `settee serve`, as a user starts and stops it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -36,8 +36,8 @@ struct Serving {
 
 impl Serving {
     fn start(dir: &TempDir, options: &str) -> Self {
-        let mut child =
-            settee(dir, &format!("serve --port 0 --json {options}")).stdout(Stdio::piped()).spawn().unwrap();
+        let mut command = settee(dir, &format!("serve --port 0 --json {options}"));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
         Self { child, ready: serde_json::from_str(&line.unwrap().unwrap()).unwrap() }
     }
@@ -117,6 +117,28 @@ fn a_temporary_store_is_ready_with_its_keyspaces_and_goes_at_sigterm() {
     }
     serving.terminate();
     assert!(client.is_ended() && !Path::new(&data).exists() && !dir.path().join("settee-data").exists());
+}
+
+#[test]
+fn a_line_or_the_end_of_standard_input_stops_a_server_that_asks_for_that() {
+    let dir = TempDir::new().unwrap();
+    for line in [Some("\n"), None] {
+        let mut serving = Serving::start(&dir, "--temp --stop-on-stdin");
+        serving.client().ok(set("k", "1"));
+        match line {
+            Some(line) => serving.child.stdin.as_ref().unwrap().write_all(line.as_bytes()).unwrap(),
+            None => drop(serving.child.stdin.take()),
+        }
+        // `wait` would close the pipe.
+        let _held = serving.child.stdin.take();
+        assert!(serving.child.wait().unwrap().success());
+        assert!(!Path::new(serving.ready["data"].as_str().unwrap()).exists());
+    }
+
+    let mut serving = Serving::start(&dir, "--temp");
+    drop(serving.child.stdin.take());
+    serving.client().ok(set("k", "1"));
+    serving.terminate();
 }
 
 #[test]
