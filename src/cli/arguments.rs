@@ -13,6 +13,7 @@ use super::backup::Backup;
 use super::bench::Bench;
 use super::check::Check;
 use super::collections::Collections;
+use super::completions::Completions;
 use super::expire::Expire;
 use super::export::Export;
 use super::generate::Generate;
@@ -156,10 +157,10 @@ pub enum Command {
     /// List, create, change or drop collections
     Collection(Collections),
     /// Store documents from a JSON or CSV file, with the flags of cbimport
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  settee import json -d users.jsonl -f lines -g '%id%'")]
     Import(Import),
     /// Write documents to a JSON file, with the flags of cbexport
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  settee export json -f lines -o users.jsonl")]
     Export(Export),
     /// Serve the store to Couchbase SDKs and tools
     #[cfg(feature = "server")]
@@ -183,6 +184,8 @@ pub enum Command {
     Profile(super::profile::Profile),
     /// Move the readings in each device's document into hourly buckets
     Migrate(Migrate),
+    /// Print a script with which a shell completes commands and options
+    Completions(Completions),
 }
 
 impl Command {

@@ -12,6 +12,7 @@ mod changes;
 mod check;
 mod cluster;
 mod collections;
+mod completions;
 mod context;
 mod destination;
 mod expire;
@@ -20,6 +21,8 @@ mod failure;
 mod fleet;
 mod folder;
 mod generate;
+#[cfg(test)]
+mod help;
 mod import;
 mod ingest;
 mod interrupt;
@@ -125,6 +128,7 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         Command::Profile(command) => command.run(&global, context),
         Command::Generate(command) => command.run(&global, context),
         Command::Migrate(command) => command.run(&global, context),
+        Command::Completions(command) => command.run(context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use crate::support::{Ran, Scratch};
 
 #[test]
-fn every_command_has_an_example_in_its_help() {
+fn help_and_completions_go_to_standard_output_and_create_nothing() {
     let scratch = Scratch::new();
-    let commands = "ingest,read,put,get,delete,touch,lookup,mutate,keys,stats,compact,collection,\
-                    collection list,collection create,collection set,collection drop";
-    for command in commands.split(',') {
-        let help = scratch.run(&format!("{command} --help")).ok();
-        assert!(help.text().contains(&format!("\n  settee {command}")), "{}", help.text());
+    assert!(scratch.run("collection set --help").ok().text().contains("\n  settee collection set "));
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        assert!(scratch.run(&format!("completions {shell}")).ok().text().contains("only-unset"), "{shell}");
     }
+    scratch.run("completions csh").ends(2, "bash");
+    assert!(scratch.is_empty());
 }
 
 #[test]
