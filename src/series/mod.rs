@@ -12,6 +12,7 @@ mod bucket;
 mod derived;
 mod device_map;
 mod devices;
+mod forwarding;
 mod key;
 mod known;
 mod migrate;
@@ -27,6 +28,7 @@ use settee_storage::{Collection, CollectionSettings, Commit, Partitioning, Store
 pub use derived::{AnomalyShare, Derived, MAX_ROLLUP_FIELDS};
 pub(crate) use derived::{Deriver, daily};
 pub(crate) use devices::attach_all;
+pub use forwarding::{ForwardStatus, Forwarding, Refusal};
 pub use migrate::{Leftover, MigrateOptions, Migrated, Migration};
 pub use prepared::{BadReading, MAX_DEVICE_BYTES, MAX_NESTING, MAX_READING_BYTES, Prepared};
 pub use read::{Reading, Readings};

@@ -68,7 +68,8 @@ pub use definitions::{Definition, Owner};
 pub use engine::Backup;
 pub use error::{Error, Result};
 pub use feed::{
-    Change, Changes, Cursor, Ending, Follower, KeptValue, KeptValues, Point, SideRows, SideTable, Written,
+    Change, Changes, Cursor, Ending, Follower, KeptValue, KeptValues, Point, Replaced, SideRows, SideTable,
+    Written,
 };
 pub use item::{Cas, Datatype, Item, Meta, Removal};
 pub use items::{

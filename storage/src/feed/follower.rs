@@ -1,6 +1,7 @@
 //! Followers: readers of the change feed whose place the store keeps, and waits for.
 
-use super::keeping::kept_after;
+use super::keeping::{CLEARED, kept_after};
+use super::unseen::{self, seen_until};
 use super::{Changes, Cursor, Point};
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
@@ -91,6 +92,8 @@ pub(crate) struct Horizon {
     followers: Point,
     /// The values of items that expire after this are kept.
     kept_after: Point,
+    /// And so are those written after this change.
+    seen_until: u64,
     last_leap: PastLeap,
     now: u32,
     kept_seconds: u32,
@@ -105,6 +108,7 @@ impl Horizon {
                 Ok(Self {
                     followers: Point::default(),
                     kept_after,
+                    seen_until: seen_until(view, collection)?,
                     last_leap,
                     now: 0,
                     kept_seconds: TOMBSTONE_SECONDS,
@@ -120,10 +124,14 @@ impl Horizon {
         for item in
             Items::new(view.clone().versions(CHECKPOINTS, KeyRange::prefix(collection.0.to_be_bytes()))?)
         {
-            followers = followers.earliest(parse(&item?.value)?.since);
+            let item = item?;
+            if !unseen::checkpoint_keys(view.catalog(), collection).any(|key| key == item.key) {
+                followers = followers.earliest(parse(&item.value)?.since);
+            }
         }
         let kept_seconds = if collection.is_side_table() { 0 } else { TOMBSTONE_SECONDS };
-        Ok(Self { followers, kept_after, last_leap, now: unix_seconds(view.now()), kept_seconds })
+        let (seen_until, now) = (seen_until(view, collection)?, unix_seconds(view.now()));
+        Ok(Self { followers, kept_after, seen_until, last_leap, now, kept_seconds })
     }
 
     /// The same, but going by the checkpoints that no crash can take back, where values are kept for them.
@@ -140,6 +148,11 @@ impl Horizon {
     /// Whether a version that is no longer live has a value that a follower has yet to see.
     pub fn keeps_value(&self, meta: &Meta) -> bool {
         (meta.seq > self.kept_after.seq || meta.expiry > self.kept_after.second) && meta.removal().is_none()
+            || self.is_unseen(meta)
+    }
+
+    fn is_unseen(&self, meta: &Meta) -> bool {
+        meta.seq > self.seen_until && meta.removal().is_none() && meta.expiry != CLEARED
     }
 
     /// Whether a tombstone or an expired item can be forgotten.
@@ -149,11 +162,15 @@ impl Horizon {
 
     /// When a version can be forgotten, unless it lasts or a follower has yet to pass it.
     pub fn forgets_at(&self, meta: &Meta) -> Option<u32> {
-        self.passes_at(meta.seq, meta.expiry, meta.removed_at()?)
+        self.followers_pass_at(meta.seq, meta.expiry, meta.removed_at()?).filter(|_| !self.is_unseen(meta))
     }
 
     /// [`Self::forgets_at`] for any version whose figures are no later than these.
     pub fn passes_at(&self, seq: u64, expiry: u32, removed_at: u32) -> Option<u32> {
+        self.followers_pass_at(seq, expiry, removed_at).filter(|_| seq <= self.seen_until)
+    }
+
+    fn followers_pass_at(&self, seq: u64, expiry: u32, removed_at: u32) -> Option<u32> {
         let removed_at =
             if seq > self.last_leap.seq { removed_at.max(self.last_leap.second) } else { removed_at };
         (seq <= self.followers.seq && expiry <= self.followers.second)

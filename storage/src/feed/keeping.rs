@@ -6,6 +6,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use super::follower::{key_of, parse as parse_cursor};
+use super::unseen::{Replaced, seen_until};
 use super::{Changes, Cursor, Follower, Point};
 use crate::catalog::{Catalog, CollectionId};
 use crate::engine::{View, Writer};
@@ -31,6 +32,11 @@ pub struct Ending {
 }
 
 impl Ending {
+    /// Whether the version had expired by this Unix time.
+    pub(super) fn is_expiry_by(self, second: u32) -> bool {
+        (1..=second).contains(&self.expiry)
+    }
+
     /// Whether that had happened at `point`.
     pub fn is_by(self, point: Point) -> bool {
         self.replaced_by <= point.seq || self.seq <= point.seq && (1..=point.second).contains(&self.expiry)
@@ -72,11 +78,14 @@ impl Follower {
     pub fn forget_remains(&self) -> Result<()> {
         let (engine, id) = (self.collection.store().engine(), self.collection.id());
         let view = engine.view();
-        let passed = kept_after(&view, id)?.seq;
+        let (passed, seen) = (kept_after(&view, id)?.seq, seen_until(&view, id)?);
         let mut versions = view.versions(CHECKPOINTS, KeyRange::prefix(remains_key(id, &[])))?;
         while versions.advance()? {
             let meta = versions.meta()?;
-            if meta.removal().is_none() && meta.seq <= passed {
+            if meta.removal().is_some() || meta.seq > passed {
+                continue;
+            }
+            if meta.seq <= seen || Replaced::of(versions.item()?.into()).is_none_or(|it| it.seq <= seen) {
                 let (key, tombstone) = (versions.key(), plain(Content::Tombstone(Removal::Delete)));
                 engine.write(Commit::Derived, |writer| {
                     let previous = writer.meta(CHECKPOINTS, key)?;
@@ -166,12 +175,12 @@ fn bound_key(bound: Bound<&[u8]>) -> Option<&[u8]> {
 }
 
 /// The version's sequence number follows this.
-fn remains_key(collection: CollectionId, key: &[u8]) -> Vec<u8> {
+pub(super) fn remains_key(collection: CollectionId, key: &[u8]) -> Vec<u8> {
     [&[REMAINS][..], &collection.0.to_be_bytes(), &key[..key.len().min(KEY_BYTES)]].concat()
 }
 
 /// Remains hold the version's sequence number and expiry, the key's length, the key and the value.
-fn parse(remains: &[u8], replaced_by: u64) -> Option<KeptValue<'_>> {
+pub(super) fn parse(remains: &[u8], replaced_by: u64) -> Option<KeptValue<'_>> {
     let (seq, rest) = remains.split_first_chunk()?;
     let (expiry, rest) = rest.split_first_chunk()?;
     let (&length, rest) = rest.split_first()?;
@@ -193,7 +202,7 @@ impl Writer<'_> {
         let is_eviction = traits.content == Content::Tombstone(Removal::Eviction);
         let remains = match previous {
             Some(meta) if (is_eviction || !meta.is_live(self.now())) && meta.removal().is_none() => {
-                self.worth_keeping(collection, key)?
+                self.worth_keeping(collection, key, (!is_eviction).then_some(meta.seq))?
             }
             _ => None,
         };
@@ -203,9 +212,17 @@ impl Writer<'_> {
         Ok(written)
     }
 
+    /// `expired` is the version's sequence number, unless it is being evicted.
     #[cold]
-    fn worth_keeping(&self, collection: CollectionId, key: &[u8]) -> Result<Option<Item>> {
-        if self.catalog().keepers(collection).next().is_none() {
+    fn worth_keeping(
+        &self,
+        collection: CollectionId,
+        key: &[u8],
+        expired: Option<u64>,
+    ) -> Result<Option<Item>> {
+        if self.catalog().keepers(collection).next().is_none()
+            && !expired.map_or(Ok(false), |seq| self.is_unseen(collection, seq))?
+        {
             return Ok(None);
         }
         match self.item(collection, key) {

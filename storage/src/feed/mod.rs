@@ -7,6 +7,7 @@ mod follower;
 mod keeping;
 mod mark;
 mod side_table;
+mod unseen;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,7 @@ pub(crate) use keeping::CLEARED;
 pub use keeping::{Ending, KeptValue, KeptValues};
 pub(crate) use side_table::Turns;
 pub use side_table::{SideRows, SideTable, Written};
+pub use unseen::Replaced;
 
 use crate::catalog::CollectionId;
 use crate::clock::unix_seconds;
@@ -42,6 +44,11 @@ impl Point {
     pub fn includes(self, seq: u64) -> bool {
         seq <= self.seq
     }
+
+    /// Its time, in seconds since 1970.
+    pub fn second(self) -> u32 {
+        self.second
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +70,13 @@ impl Cursor {
     /// The moment up to which it has passed everything.
     pub fn point(&self) -> Point {
         self.since
+    }
+
+    /// Whether it has passed the version of an item that has this sequence number.
+    pub fn has_passed(&self, collection: CollectionId, key: &[u8], seq: u64) -> bool {
+        let in_pass =
+            |pass: &Pass| pass.until.includes(seq) && (collection, key) <= (pass.collection, &pass.key);
+        self.since.includes(seq) || self.pass.as_ref().is_some_and(in_pass)
     }
 }
 
@@ -131,8 +145,12 @@ impl Changes {
     /// The next change, or `None` when there are no more.
     pub fn next_change(&mut self) -> Result<Option<Change<'_>>> {
         let meta = self.advance().inspect_err(|_| self.versions = None)?;
-        let pass = self.cursor.pass.as_ref();
-        Ok(meta.zip(pass).map(|(meta, pass)| Change { collection: pass.collection, key: &pass.key, meta }))
+        Ok(meta.and_then(|meta| self.change(as_of(meta, self.snapshot.view.now()))))
+    }
+
+    #[inline]
+    fn change(&self, meta: Meta) -> Option<Change<'_>> {
+        self.cursor.pass.as_ref().map(|pass| Change { collection: pass.collection, key: &pass.key, meta })
     }
 
     #[inline]
@@ -181,7 +199,7 @@ impl Changes {
                     let is_unchecked = meta.traits.content == Content::Unchecked;
                     let meta = if is_unchecked { versions.item()?.meta().clone() } else { meta };
                     versions.key().clone_into(&mut pass.key);
-                    return Ok(Some(as_of(meta, view.now())));
+                    return Ok(Some(meta));
                 }
             }
             self.versions = None;
