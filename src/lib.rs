@@ -16,6 +16,8 @@
 pub mod formats;
 pub mod ingest;
 pub mod lab;
+#[cfg(feature = "lake")]
+pub mod lake;
 pub mod series;
 #[cfg(feature = "server")]
 pub mod server;

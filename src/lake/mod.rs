@@ -1,0 +1,9 @@
+//! Open files beside the store: Parquet, JSON Lines and CSV, in a folder or in object storage.
+//!
+//! A [`Location`] is where files are. Its calls block, whatever it stands for.
+
+mod error;
+mod location;
+
+pub use error::{Error, Result};
+pub use location::{Allowed, Children, Entry, Keys, Location, S3Settings, Upload};
