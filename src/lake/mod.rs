@@ -4,6 +4,8 @@
 
 mod error;
 mod location;
+mod write;
 
 pub use error::{Error, Result};
 pub use location::{Allowed, Children, Entry, Keys, Location, S3Settings, Upload};
+pub use write::ParquetWriter;
