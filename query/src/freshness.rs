@@ -32,7 +32,8 @@ impl Freshness {
 
     pub fn snapshot(&mut self, store: &Store) -> Result<Snapshot> {
         let is_wanted = |id| self.wanted.as_ref().is_none_or(|wanted| wanted.contains(&id));
-        let snapshot = store.snapshot_for(is_wanted)?;
+        // Whether a statement needs archived hours depends on its conditions: see `execute::archived`.
+        let snapshot = store.snapshot_for(is_wanted)?.local();
         self.behind = store.derived_collections().into_iter().filter(|&id| !is_wanted(id)).collect();
         Ok(snapshot)
     }

@@ -154,6 +154,8 @@ pub struct Catalog {
     /// How many side tables there have been.
     #[serde(default)]
     pub(crate) side_tables: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) archived: Vec<crate::Archived>,
 }
 
 impl Catalog {

@@ -58,19 +58,25 @@ impl Collection {
         Ok(crate::Snapshot::new(&self.store, self.view()?))
     }
 
-    /// As [`Self::snapshot`], but if this collection is derived it is left behind too.
+    /// As [`Self::snapshot`], but if this collection is derived it is left behind too, and it is [local](crate::Snapshot::local).
     pub fn stale_snapshot(&self) -> crate::Snapshot {
-        crate::Snapshot::new(&self.store, self.store.engine().view())
+        crate::Snapshot::new(&self.store, self.store.engine().view()).local()
     }
 
     /// The items in a range, in key order, as they are when this is called.
     pub fn scan(&self, range: KeyRange) -> Result<Items> {
-        self.view()?.versions(self.id, range).map(Items::new)
+        self.view_of(&range)?.versions(self.id, range).map(Items::new)
     }
 
     /// The keys in a range, in order, as they are when this is called. No value is read.
     pub fn keys(&self, range: KeyRange) -> Result<Keys> {
-        self.view()?.versions(self.id, range).map(Keys::new)
+        self.view_of(&range)?.versions(self.id, range).map(Keys::new)
+    }
+
+    #[inline]
+    pub(crate) fn view_of(&self, range: &KeyRange) -> Result<View> {
+        let view = self.view()?;
+        view.catalog().check_range_is_local(self.id, range).map(|()| view)
     }
 
     #[inline]

@@ -71,6 +71,9 @@ impl Catalog {
         let mut definitions = std::mem::take(&mut self.definitions);
         definitions.retain(|definition| self.check_owner(&definition.owner).is_ok());
         self.definitions = definitions;
+        let mut archived = std::mem::take(&mut self.archived);
+        archived.retain(|archived| self.collection(archived.collection).is_ok());
+        self.archived = archived;
     }
 }
 

@@ -26,6 +26,17 @@ pub enum Error {
         /// What is wrong with it.
         detail: String,
     },
+    /// A read needs hours that have moved to an archive. See [`Archived`](crate::Archived).
+    #[error(
+        "this needs the hours from {hours}, which were evicted to the archive at {location}; \
+         leave them out, or use `settee read` or an external collection"
+    )]
+    Archived {
+        /// The archive's URL.
+        location: String,
+        /// The first such hours, in words.
+        hours: String,
+    },
     /// Both copies of the manifest are missing or damaged. See [`Store::rebuild_manifest`](crate::Store::rebuild_manifest).
     #[error("both copies of the manifest in {} are missing or damaged; run `settee check --repair` to rebuild it", .0.display())]
     ManifestLost(PathBuf),

@@ -8,6 +8,7 @@
 //! # Ok::<(), settee_storage::Error>(())
 //! ```
 
+mod archived;
 mod catalog;
 mod checkpoint;
 mod clock;
@@ -52,8 +53,10 @@ mod traits_codec;
 mod transaction;
 mod upkeep;
 mod version;
+mod walk;
 mod xattrs;
 
+pub use archived::Archived;
 pub use bytes::Bytes;
 pub use catalog::{
     BucketInfo, BucketSettings, Catalog, CollectionId, CollectionInfo, CollectionSettings, DEFAULT_NAME,
@@ -81,7 +84,7 @@ pub use key_range::KeyRange;
 pub use memtable::FORESEEN_KEYS;
 pub use options::{Commit, Durability, Options};
 pub use partition::Partitioning;
-pub use row::{Field, Row, Rows};
+pub use row::{Field, Row, Rows, Scalar, Scaled};
 pub use shared_item::{SharedItem, Timeline};
 pub use snapshot::{Items, Keys, Snapshot};
 pub use stats::{CollectionStats, Stats};
@@ -89,4 +92,5 @@ pub use store::Store;
 pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
 pub use traffic::{Observer, Outcome, Traffic};
 pub use transaction::{Appending, ArrayDocument, ArrayTail, Element, Moment, Transaction};
+pub use walk::Walk;
 pub use xattrs::Xattrs;

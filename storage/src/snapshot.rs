@@ -12,11 +12,25 @@ use crate::{Collection, Item, KeyRange, Meta, Result, SharedItem, Store};
 pub struct Snapshot {
     pub(crate) store: Store,
     pub(crate) view: View,
+    /// Whether a read of hours that have moved to an archive gives what the store has of them, and does not fail.
+    is_local: bool,
 }
 
 impl Snapshot {
     pub(crate) fn new(store: &Store, view: View) -> Self {
-        Self { store: store.clone(), view }
+        Self { store: store.clone(), view, is_local: false }
+    }
+
+    /// The same, but reading only what the store holds. For upkeep, and for readers that see to
+    /// [archived hours](crate::Archived) themselves.
+    pub fn local(self) -> Self {
+        Self { is_local: true, ..self }
+    }
+
+    #[inline]
+    fn id_for(&self, collection: &Collection, range: &KeyRange) -> Result<crate::CollectionId> {
+        let id = self.id_of(collection)?;
+        if self.is_local { Ok(id) } else { self.catalog().check_range_is_local(id, range).map(|()| id) }
     }
 
     pub(crate) fn id_of(&self, collection: &Collection) -> Result<crate::CollectionId> {
@@ -35,7 +49,11 @@ impl Snapshot {
 
     /// The item with this key, or [`Error::NotFound`](crate::Error::NotFound).
     pub fn get(&self, collection: &Collection, key: impl AsRef<[u8]>) -> Result<Item> {
-        self.view.live_item(collection.id_in(&self.store)?, key.as_ref())
+        let (id, key) = (self.id_of(collection)?, key.as_ref());
+        if !self.is_local {
+            self.catalog().check_key_is_local(id, key)?;
+        }
+        self.view.live_item(id, key)
     }
 
     /// The tombstone with this key, if the item has been deleted.
@@ -46,12 +64,12 @@ impl Snapshot {
 
     /// The items in a range, in key order.
     pub fn scan(&self, collection: &Collection, range: KeyRange) -> Result<Items> {
-        self.view.clone().versions(collection.id_in(&self.store)?, range).map(Items)
+        self.view.clone().versions(self.id_for(collection, &range)?, range).map(Items)
     }
 
     /// As [`Collection::scan_undamaged`].
     pub fn scan_undamaged(&self, collection: &Collection, range: KeyRange) -> Result<Items> {
-        self.view.clone().undamaged_versions(collection.id_in(&self.store)?, range).map(Items)
+        self.view.clone().undamaged_versions(self.id_for(collection, &range)?, range).map(Items)
     }
 
     /// How many of a collection's segments a scan of a range opens, and how many their days rule out.
@@ -75,7 +93,7 @@ impl Snapshot {
 
     /// The keys in a range, in order. No value is read.
     pub fn keys(&self, collection: &Collection, range: KeyRange) -> Result<Keys> {
-        self.view.clone().versions(collection.id_in(&self.store)?, range).map(Keys)
+        self.view.clone().versions(self.id_for(collection, &range)?, range).map(Keys)
     }
 
     /// The names of a collection's fields at any depth, as JSON strings. Those of sealed documents come from the

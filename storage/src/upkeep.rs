@@ -9,7 +9,7 @@ impl Collection {
     /// For a range that [`Self::scan`] fails on: the items in it that [`Self::get`] can still give. Others
     /// may be missing from it. It is slow, and holds the range's keys in memory.
     pub fn scan_undamaged(&self, range: KeyRange) -> Result<Items> {
-        self.view()?.undamaged_versions(self.id(), range).map(Items::new)
+        self.view_of(&range)?.undamaged_versions(self.id(), range).map(Items::new)
     }
 }
 

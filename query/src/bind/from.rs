@@ -159,6 +159,7 @@ impl Binder<'_> {
             reads: Reads::default(),
             first_reads: None,
             hints: hints.to_vec(),
+            time_bounds: Vec::new(),
             estimate: None,
         })))
     }

@@ -40,6 +40,7 @@ impl<'a> Runner<'a> {
             && let Access::Index(plan) = &scan.access
             && let Some(order) = &plan.order
         {
+            self.check_is_local(join)?;
             let rows = Cell::new(0);
             let mut counted = |runner: &mut Self| {
                 runner.drawn.clear();

@@ -74,6 +74,7 @@ impl<'a> Runner<'a> {
     }
 
     fn matches(&mut self, join: &Join, next: Next<'_, 'a>) -> Flow {
+        self.check_is_local(join)?;
         let Some(table) = &join.table else { return self.source(join, &join.on, next) };
         let mut wanted = Keys::new();
         if !self.keys(table.keys.iter().map(|(_, theirs)| theirs), &mut wanted)? {

@@ -1,5 +1,6 @@
 //! Runs a plan. Rows are pushed: each step sets its slots of the frame and calls what comes next.
 
+mod archived;
 mod block;
 mod calls;
 mod change;

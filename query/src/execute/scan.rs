@@ -27,6 +27,7 @@ impl<'a> Runner<'a> {
             access => {
                 for key in self.listed_keys(access)?.iter().filter_map(Value::as_str) {
                     self.tick()?;
+                    snapshot.catalog().check_key_is_local(collection.id(), key.as_bytes())?;
                     if let Some(version) = self.context.version(collection, key.as_bytes())? {
                         go_on!(visit(self, version.document()));
                     }

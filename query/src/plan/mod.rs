@@ -5,6 +5,7 @@
 //! works out which parts of each document are used.
 
 mod access;
+mod archived;
 mod candidates;
 mod change;
 mod choose;
@@ -24,6 +25,7 @@ mod show;
 mod vectorize;
 mod walk;
 
+pub(crate) use archived::{Relation, Spelling, TimeBound};
 pub(crate) use change::*;
 use choose::Planner;
 pub(crate) use expr::*;
@@ -201,6 +203,8 @@ pub(crate) struct Scan {
     pub first_reads: Option<Reads>,
     /// The indexes that `USE INDEX` names.
     pub hints: Vec<Text>,
+    /// Noted only if some of the collection's hours are in an archive.
+    pub time_bounds: Vec<TimeBound>,
     pub estimate: Option<Estimate>,
 }
 

@@ -132,6 +132,8 @@ impl Planner<'_, '_> {
             !matches!(step, Step::Filter(_))
         });
 
+        let fixed = block.iter().flat_map(|block| &block.with).map(|(slot, _)| *slot).collect();
+        super::archived::note_bounds(steps, &conditions, &fixed, self.context.catalog());
         let builds_few =
             block.as_ref().is_some_and(|it| it.group.is_some() || it.limit.is_some() && !it.order.is_empty());
         self.order_joins(steps, &conditions, builds_few);

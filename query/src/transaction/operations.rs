@@ -40,6 +40,7 @@ impl Operation {
         let name = syntax::parse_name(keyspace)?;
         let privilege = if self == Self::Get { Privilege::ReadItems } else { Privilege::WriteItems };
         let collection = context.collection(&name, None, privilege)?;
+        context.catalog().check_key_is_local(collection.id(), key.as_bytes())?;
         let current = staging.version(context, &collection, key.as_bytes())?;
         let (semantics, document) = match self {
             Self::Get => return current.map_or(Ok(()), |version| sink.row(describe(&version)?)),

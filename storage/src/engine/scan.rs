@@ -9,10 +9,11 @@ use super::merge::{Cursor, Merge};
 use crate::catalog::CollectionId;
 use crate::expiries::Expiries;
 use crate::memtable::{Memtable, Run};
-use crate::partition::UNDATED;
+use crate::partition::{Partition, UNDATED};
 use crate::rules::Rule;
 use crate::segment::{SegmentCursor, SegmentInfo};
 use crate::shared_item::Stretch;
+use crate::version::{Form, RowSink};
 use crate::{Error, Item, KeyRange, Meta, Result, SharedItem};
 
 struct RecentCursor {
@@ -87,6 +88,18 @@ impl View {
             |table, start| table.runs(collection, start, seq).map(Some),
             |_| true,
         )
+    }
+
+    /// Like `versions` for every key, but only from the memtables and the segments of some partitions.
+    pub fn versions_in(
+        self,
+        collection: CollectionId,
+        is_wanted: impl Fn(Partition) -> bool,
+    ) -> Result<Versions> {
+        self.layers.check_no_gap_after(collection, || 0)?;
+        let seq = self.seq;
+        let runs = |table: &Memtable, start: Bound<&[u8]>| table.runs(collection, start, seq).map(Some);
+        self.versions_from(collection, KeyRange::all(), runs, |info| is_wanted(info.partition))
     }
 
     /// Like `versions`, but only from the layers that have a change after `since` or an expiry that
@@ -218,6 +231,16 @@ impl Versions {
         }
         self.view.witness(&meta);
         Ok(meta)
+    }
+
+    /// Gives `sink` the version's rows, if it is whole in a segment with the array at `path` split off.
+    #[inline]
+    pub fn visit_array(&mut self, path: &str, sink: &mut impl RowSink) -> Result<bool> {
+        let Source::Segment(cursor) = self.merge.newest() else { return Ok(false) };
+        let head = cursor.head()?;
+        let has_rows = head.form == Form::Array
+            && head.meta.traits.array_end.as_ref().is_some_and(|end| *end.path == *path);
+        if has_rows { cursor.visit(sink).map(|()| true) } else { Ok(false) }
     }
 
     fn apply_rules(&self, meta: &mut Meta) -> bool {

@@ -99,7 +99,7 @@ impl Follower {
     /// As [`Self::changes`], but waits for any write under way, which could yet save an item from expiring.
     pub fn settled_changes(&self, cursor: Cursor) -> Changes {
         let store = self.collection.store();
-        let snapshot = Snapshot::new(store, store.engine().view_for_erasing());
+        let snapshot = Snapshot::new(store, store.engine().view_for_erasing()).local();
         Changes::new(snapshot, vec![self.collection.id()], cursor)
     }
 }

@@ -124,7 +124,7 @@ impl Changes {
     fn new(mut snapshot: Snapshot, collections: Vec<CollectionId>, cursor: Cursor) -> Self {
         // A reader may erase its copy of what has expired, so it is not told what a leap of the clock hides.
         snapshot.view = snapshot.view.at_trusted_time();
-        Self { snapshot, collections, cursor, versions: None }
+        Self { snapshot: snapshot.local(), collections, cursor, versions: None }
     }
 
     /// The store as it was when this was made.

@@ -70,6 +70,7 @@ impl Reads<'_> {
     /// See [`Collection::get`].
     #[inline]
     pub fn get(&self, key: &[u8]) -> Result<Item> {
+        self.view.catalog().check_key_is_local(self.collection.id(), key)?;
         let mut item = self.view.live_item(self.collection.id(), key)?;
         self.mask_if_locked(key, &mut item.meta);
         Ok(item)
@@ -105,6 +106,7 @@ impl Reads<'_> {
 
     fn newest(&self, key: &[u8]) -> Result<Option<Meta>> {
         check_key(self.view.catalog(), self.collection.id(), key)?;
+        self.view.catalog().check_key_is_local(self.collection.id(), key)?;
         self.view.meta(self.collection.id(), key)
     }
 

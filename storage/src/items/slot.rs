@@ -32,7 +32,9 @@ impl Slot<'_> {
 
     /// The live version, if a write with `cas` may replace it.
     pub(super) fn writable(self, writer: &mut Writer, cas: Option<Cas>) -> Result<Meta> {
-        let meta = self.newest(writer)?.filter(|meta| meta.is_live(writer.now())).ok_or(Error::NotFound)?;
+        let Some(meta) = self.newest(writer)?.filter(|meta| meta.is_live(writer.now())) else {
+            return writer.catalog().check_key_is_local(self.id, self.key).and(Err(Error::NotFound));
+        };
         self.admit_over(writer, &meta, cas)?;
         Ok(meta)
     }

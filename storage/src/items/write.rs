@@ -102,6 +102,7 @@ impl Slot<'_> {
 
     /// It reads first, so that a value that cannot be read is not touched.
     pub(super) fn get_and_touch(self, writer: &mut Writer, expiry: Expiry) -> Result<Item> {
+        writer.catalog().check_key_is_local(self.id, self.key)?;
         self.writable(writer, None)?;
         let mut item = self.item(writer)?;
         self.touch(writer, expiry)?;
@@ -151,6 +152,7 @@ impl Slot<'_> {
     }
 
     pub(super) fn lock(self, writer: &mut Writer, time: Duration) -> Result<Item> {
+        writer.catalog().check_key_is_local(self.id, self.key)?;
         let version = self.writable(writer, None)?.cas;
         let mut item = self.item(writer)?;
         item.meta.cas = writer.issue_cas();

@@ -5,6 +5,7 @@
 
 mod parse;
 mod print;
+mod scalar;
 mod shape;
 mod split;
 mod stencil;
@@ -12,6 +13,7 @@ mod table;
 pub(crate) mod tag;
 
 pub(crate) use print::{Printer, eight_digits_text, spell_decimals};
+pub use scalar::{Scalar, Scaled};
 pub use shape::Field;
 pub(crate) use shape::Shape;
 pub use split::Rows;

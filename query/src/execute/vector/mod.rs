@@ -92,6 +92,7 @@ impl<'p> Job<'p> {
     }
 
     fn blocks<'a>(self, runner: &mut Runner<'a>) -> Result<Blocks<'a>> {
+        runner.check_is_local(self.join)?;
         let context = runner.context;
         let limits = zones::limits(self.pipeline, &mut Worker::new(self, runner));
         let blocks = context
