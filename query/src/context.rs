@@ -1,10 +1,14 @@
 //! What one running statement sees: the store at one moment, the request, and the names that it can use.
 
+use std::sync::{Arc, OnceLock};
+
 use parking_lot::Mutex;
 use settee_storage::{Catalog, Collection, DEFAULT_NAME, Keyspace, Snapshot, Store};
 
 use crate::counters::Counters;
+use crate::definitions::external;
 use crate::document::Version;
+use crate::external::Tally;
 pub(crate) use crate::freshness::Freshness;
 use crate::functions::Facts;
 use crate::syntax::Name;
@@ -22,6 +26,8 @@ pub(crate) struct Context<'a> {
     pub staged: Option<&'a Staging>,
     pub outcome: &'a Mutex<Outcome>,
     pub counters: Counters,
+    /// Set once an external collection is read.
+    pub external: OnceLock<Arc<Tally>>,
 }
 
 impl<'a> Context<'a> {
@@ -43,6 +49,7 @@ impl<'a> Context<'a> {
             staged,
             outcome,
             counters: Counters::default(),
+            external: OnceLock::new(),
         })
     }
 
@@ -108,6 +115,7 @@ impl<'a> Context<'a> {
                 let collection = full(&within.bucket, &within.scope, own);
                 let is_bucket = self.request.bare_buckets
                     && self.catalog().find(&collection).is_err()
+                    && !external::exists(self, &collection)
                     && self.catalog().buckets().contains_key(own.as_str());
                 Ok(if is_bucket { full(own, DEFAULT_NAME, DEFAULT_NAME) } else { collection })
             }
@@ -129,6 +137,9 @@ impl<'a> Context<'a> {
         self.authorize(privilege, &path_of(&keyspace))?;
         match self.catalog().find(&keyspace) {
             Ok(info) => self.freshness.require(info.id).map(|()| self.store().collection_of(info)),
+            Err(_) if external::exists(self, &keyspace) => {
+                Err(external::only_for_reading(&keyspace).at(name.place))
+            }
             Err(_) => Err(self.unknown_keyspace(name, &keyspace, within).at(name.place)),
         }
     }

@@ -11,6 +11,7 @@ use crate::budget::{Budget, with_stack};
 use crate::context::{Context, Freshness};
 use crate::counters::Count;
 use crate::execute::Runner;
+use crate::external::{self, Lake};
 use crate::functions::Facts;
 use crate::plan::Program;
 use crate::prepared::{Prepared, Prepareds};
@@ -26,6 +27,7 @@ pub struct Engine {
     pub(crate) transactions: Transactions,
     pub(crate) background: crate::index::Background,
     held_mib: Arc<AtomicUsize>,
+    lake: Option<Arc<dyn Lake>>,
 }
 
 impl Engine {
@@ -38,7 +40,24 @@ impl Engine {
             transactions: Transactions::default(),
             background: Default::default(),
             held_mib: Arc::default(),
+            lake: None,
         }
+    }
+
+    /// This engine with external collections and `COPY`.
+    pub fn with_lake(mut self, lake: Arc<dyn Lake>) -> Self {
+        self.lake = Some(lake);
+        self
+    }
+
+    pub(crate) fn lake(&self) -> Result<&dyn Lake> {
+        let lacking = || {
+            Error::new(
+                code::NOT_SUPPORTED,
+                "this build cannot read or write files: it lacks the lake feature",
+            )
+        };
+        self.lake.as_deref().ok_or_else(lacking)
     }
 
     /// Runs a statement and gathers its rows, or returns its first error.
@@ -63,7 +82,7 @@ impl Engine {
 
     /// Does work that no request has asked for.
     pub(crate) fn with_context<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        let request = &Request::new("");
+        let request = &Request { is_remote: true, ..Request::new("") };
         let run = Run { engine: self, request, facts: &self.facts(request), outcome: &Mutex::default() };
         with_stack(|| work(&run.context(Freshness::none())?))
     }
@@ -109,10 +128,12 @@ impl<'a> Run<'a> {
                 row.map_or(Ok(()), |row| only_row(row, sink))
             }
             Statement::Execute { name, using } => self.execute(name, using.as_ref(), sink),
-            Statement::Define(_) if self.request.transaction.is_some() => Err(Error::new(
-                code::NOT_IN_TRANSACTION,
-                "this statement is not supported within a transaction, which could not undo it",
-            )),
+            Statement::Define(_) | Statement::Copy(_) if self.request.transaction.is_some() => {
+                Err(Error::new(
+                    code::NOT_IN_TRANSACTION,
+                    "this statement is not supported within a transaction, which could not undo it",
+                ))
+            }
             Statement::Change(_) | Statement::Select(_)
                 if self.request.implicit_transaction && self.request.transaction.is_none() =>
             {
@@ -122,7 +143,7 @@ impl<'a> Run<'a> {
                 })?;
                 transaction.finish(&engine.store).inspect_err(|_| self.outcome.lock().mutations = 0)
             }
-            Statement::Change(_) | Statement::Select(_) | Statement::Explain { .. } => {
+            Statement::Change(_) | Statement::Select(_) | Statement::Explain { .. } | Statement::Copy(_) => {
                 self.in_any_transaction(Freshness::none(), |context| run_within(context, statement, sink))
             }
             _ => self.in_any_transaction(Freshness::all(), |context| run_within(context, statement, sink)),
@@ -270,6 +291,7 @@ fn run_within(context: &Context, statement: &Statement, sink: &mut dyn Sink) -> 
             only_row(Value::object(fields.into_iter().chain([("encoded_plan", "".into())])), sink)
         }
         Statement::Define(definition) => definitions::run(definition, context, sink),
+        Statement::Copy(copy) => external::copy::run(copy, context, sink),
         Statement::Explain { statement, analyze } => {
             let cannot = || {
                 Error::new(code::SEMANTICS, "EXPLAIN takes a SELECT or a statement that changes documents")
@@ -305,7 +327,8 @@ fn profile(context: &Context, program: &Program) -> Result<Value> {
         Ok(())
     })?;
     let totals = [("rows", rows.into()), ("milliseconds", (start.elapsed().as_micros() as f64 / 1e3).into())];
-    Ok(Value::object(context.counters.fields().chain(totals)))
+    let external = context.external.get().map(|tally| ("external", tally.describe()));
+    Ok(Value::object(context.counters.fields().chain(totals).chain(external)))
 }
 
 /// None for a statement that has no plan.

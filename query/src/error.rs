@@ -28,6 +28,7 @@ pub mod code {
     pub const EVALUATION: u32 = 5010;
     pub const NO_KEY: u32 = 5050;
     pub const NO_VALUE: u32 = 5060;
+    pub const EXTERNAL: u32 = 5061;
     pub const BAD_OPTIONS: u32 = 5071;
     pub const CHANGED_TWICE: u32 = 5320;
     pub const INSERTED_TWICE: u32 = 5330;
@@ -131,7 +132,7 @@ impl Error {
     }
 
     /// Suggests the name that is nearest to an unknown one, if any is near.
-    pub(crate) fn suggesting<S: AsRef<str>>(self, unknown: &str, known: impl IntoIterator<Item = S>) -> Self {
+    pub fn suggesting<S: AsRef<str>>(self, unknown: &str, known: impl IntoIterator<Item = S>) -> Self {
         let unknown = unknown.to_lowercase();
         let distance = |name: &S| strsim::osa_distance(&unknown, &name.as_ref().to_lowercase());
         let nearest = known

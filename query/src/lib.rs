@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod execute;
 mod expression;
+pub mod external;
 mod freshness;
 mod functions;
 mod index;

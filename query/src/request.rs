@@ -1,6 +1,7 @@
 //! What a statement is run with, and what comes of it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -52,6 +53,10 @@ pub struct Request {
     pub stop: Arc<AtomicBool>,
     /// Who is asking. With none, everything is allowed.
     pub authority: Option<Arc<dyn Authority>>,
+    /// Holds it to the files that the store's owner has allowed, as having an `authority` does.
+    pub is_remote: bool,
+    /// What the paths of files start from, if not this process's working directory.
+    pub folder: Option<PathBuf>,
     /// A name for the caller to know the request by.
     pub id: Text,
 }
@@ -81,6 +86,8 @@ impl Request {
             implicit_transaction: false,
             stop: Arc::default(),
             authority: None,
+            is_remote: false,
+            folder: None,
             id: Text::new(),
         }
     }
@@ -134,6 +141,8 @@ pub enum Privilege {
     ManageBuckets,
     ReadSystem,
     SystemXattrs,
+    /// `COPY … TO`.
+    WriteFiles,
     /// What the KV port asks for, as do the KV operations of a transaction.
     ReadItems,
     WriteItems,

@@ -3,7 +3,8 @@
 use settee_storage::Collection;
 
 use super::{Binder, Kind, Variable, implicit_name, invalid};
-use crate::plan::{Access, Expr, Join, Reads, Scan, Source, Step};
+use crate::definitions::external;
+use crate::plan::{Access, Expr, ExternalScan, Join, Reads, Scan, Source, Step};
 use crate::syntax::{self, Binary, JoinKind, Name, On, Origin};
 use crate::{Error, Privilege, Result, Text, Value, code, definitions};
 
@@ -110,7 +111,7 @@ impl Binder<'_> {
             }
         };
         let slot = self.declare(&name, term.alias.as_ref().map_or(term.place, |alias| alias.place), kind)?;
-        let has_meta = matches!(source, Source::Collection(_) | Source::System(..));
+        let has_meta = matches!(source, Source::Collection(_) | Source::System(..) | Source::External(_));
         let meta = has_meta.then(|| self.layout.slot(format!("META({name})")));
         let position =
             matches!(source, Source::Unnest(_)).then(|| self.layout.slot(format!("UNNEST_POS({name})")));
@@ -142,6 +143,12 @@ impl Binder<'_> {
                     definitions::system_keyspace(self.context, own).map_err(|error| error.at(name.place))?;
                 Source::System(own.clone(), rows, keys)
             }
+            _ if let Some((own, collection)) = external::find(self.context, name, self.around.scope)? => {
+                if keys.is_some() || !hints.is_empty() {
+                    return Err(external::only_for_reading(&own).at(name.place));
+                }
+                Source::External(Box::new(ExternalScan { name: own, collection, reads: Reads::default() }))
+            }
             _ => {
                 self.scan(self.context.collection(name, self.around.scope, Privilege::Select)?, keys, hints)?
             }
@@ -171,9 +178,9 @@ impl Binder<'_> {
             return Ok(None);
         };
         let is_keyspace = || {
-            self.context
-                .keyspace(name, self.around.scope)
-                .is_ok_and(|it| self.context.catalog().find(&it).is_ok())
+            self.context.keyspace(name, self.around.scope).is_ok_and(|it| {
+                self.context.catalog().find(&it).is_ok() || external::exists(self.context, &it)
+            })
         };
         match (variable.kind, name.parts.len()) {
             (Kind::Keyspace, 1) => Ok(None),

@@ -3,7 +3,7 @@
 use settee_storage::{BucketSettings, CollectionSettings, Error as StoreError, Keyspace, MaxTtl};
 
 use super::options::Options;
-use super::{check_namespace, scoped};
+use super::{check_namespace, external, scoped};
 use crate::context::Context;
 use crate::syntax::{Container, Expr, Name, Verb};
 use crate::{Error, Privilege, Result, Value, code};
@@ -133,7 +133,16 @@ fn collection(context: &Context, verb: Verb, name: &Name, with: Option<&Expr>) -
     );
     let with_ttl =
         |old: CollectionSettings| CollectionSettings { max_ttl: max_ttl.unwrap_or(old.max_ttl), ..old };
-    let name = Keyspace { bucket: within.bucket, scope: within.scope, collection: own.into() }.to_string();
+    let keyspace = Keyspace { bucket: within.bucket, scope: within.scope, collection: own.into() };
+    // With a stored collection of the same name, DROP COLLECTION could mean either, and one holds data.
+    if external::find_name(context, name, &keyspace)? {
+        return match verb {
+            Verb::Create => Ok(Err(StoreError::CollectionExists(keyspace.to_string()))),
+            Verb::Alter => Err(external::only_for_reading(&keyspace)),
+            Verb::Drop => external::drop(context, name, false).map(Ok),
+        };
+    }
+    let name = keyspace.to_string();
     let store = context.store();
     Ok(match verb {
         Verb::Create => store.create_collection(&name, with_ttl(CollectionSettings::default())).map(drop),

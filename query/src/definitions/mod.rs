@@ -3,6 +3,7 @@
 //! Indexes, functions and sequences are texts in the store's catalog, and are dropped with what owns them.
 
 mod containers;
+pub(crate) mod external;
 mod functions;
 mod index_rules;
 mod indexes;
@@ -59,6 +60,10 @@ pub(crate) fn run(definition: &Definition, context: &Context, sink: &mut dyn Sin
         }
         Definition::DropFunction { name, lenient } => functions::drop(context, name, *lenient),
         Definition::ExplainFunction(name) => sink.row(functions::explain(context, name)?),
+        Definition::CreateExternal { name, lenient, fields, location, path, with } => {
+            external::create(context, name, *lenient, (fields, location, path), with.as_ref())
+        }
+        Definition::DropExternal { name, lenient } => external::drop(context, name, *lenient),
         Definition::Sequence { verb, name, lenient, with } => {
             sequences::change(context, *verb, name, *lenient, with.as_ref())
         }

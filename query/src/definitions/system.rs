@@ -2,7 +2,7 @@
 
 use settee_storage::DEFAULT_NAME;
 
-use super::{allows_any, functions, indexes, sequences};
+use super::{allows_any, external, functions, indexes, sequences};
 use crate::context::{Context, path_of};
 use crate::{Error, Privilege, Result, Text, Value};
 
@@ -28,6 +28,7 @@ const KEYSPACES: &[(&str, Lister)] = &[
     ("buckets", |context| Ok(buckets(context))),
     ("datastores", |_| Ok(one(DATASTORE, [("id", DATASTORE.into()), ("url", DATASTORE.into())]))),
     ("dual", |_| Ok(vec![("dual".into(), Value::Null)])),
+    ("external_collections", |context| Ok(external::catalog(context))),
     ("functions", functions::catalog),
     ("indexes", indexes::catalog),
     ("keyspaces", |context| Ok(keyspaces(context))),
@@ -75,7 +76,11 @@ fn one<const N: usize>(key: &str, fields: [(&str, Value); N]) -> Rows {
 }
 
 /// The row of the last thing on a path, with `others` besides the fields that all such rows have.
-fn row<const N: usize>(namespace: &str, path: &[&str], others: [(&str, Value); N]) -> (Text, Value) {
+pub(super) fn row<const N: usize>(
+    namespace: &str,
+    path: &[&str],
+    others: [(&str, Value); N],
+) -> (Text, Value) {
     let shared = [
         ("name", path.last().copied().unwrap_or_default().into()),
         ("datastore_id", DATASTORE.into()),
@@ -112,6 +117,7 @@ fn keyspaces(context: &Context) -> Rows {
                 [("id", own.into()), ("bucket", bucket.into()), ("scope", scope.into())],
             ),
         })
+        .chain(external::catalog(context))
         .collect()
 }
 

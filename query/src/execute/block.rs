@@ -4,7 +4,7 @@ use std::mem::take;
 
 use bytes::Bytes;
 
-use super::vector::Top;
+use super::vector::{ExternalJob, Top};
 use super::{ENOUGH, Emit, Flow, MORE, Next, Runner};
 use crate::budget::with_stack;
 use crate::plan::{Block, Body, Expr, Query};
@@ -128,6 +128,7 @@ impl<'a> Runner<'a> {
             Some(group) => runner.group(block, group, next),
             None => match runner.job(block)? {
                 Some(job) => runner.vector_rows(job, top, next),
+                None if let Some(job) = ExternalJob::of(block, runner) => job.rows(runner, top, next),
                 None => runner.rows_of(block, next),
             },
         };

@@ -205,6 +205,7 @@ impl<'a> Runner<'a> {
     pub(super) fn group(&mut self, block: &Block, plan: &Group, next: Next<'_, 'a>) -> Flow {
         let mut groups = match self.job(block)? {
             Some(job) => self.vector_groups(job, plan)?,
+            None if let Some(job) = super::vector::ExternalJob::of(block, self) => job.groups(self, plan)?,
             None => {
                 let mut groups = Groups::new(plan, self)?;
                 let _ = self.steps(&block.steps, &mut |runner| groups.add_row(runner).and(MORE))?;

@@ -143,6 +143,7 @@ impl<'a> Runner<'a> {
         };
         match &join.source {
             Source::Collection(_) => {}
+            Source::External(scan) => return self.external_scan(join, scan, conditions, next),
             Source::Query(query) => {
                 return self.query(query, &mut |runner, row| visit(runner, runner.admit(row)?));
             }

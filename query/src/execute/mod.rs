@@ -9,9 +9,11 @@ mod comprehension;
 mod edit;
 mod evaluate;
 mod exclude;
+mod external;
 mod group;
 mod index_scan;
 mod join;
+mod pruning;
 mod recursion;
 mod scan;
 mod sort;
@@ -23,6 +25,7 @@ use std::rc::Rc;
 
 #[cfg(test)]
 pub(crate) use self::sort::compare;
+pub use self::vector::{Dictionary, Gaps, Vector};
 use crate::budget::{Budget, Reservation};
 use crate::context::Context;
 use crate::functions::Env;

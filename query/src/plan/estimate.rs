@@ -28,6 +28,8 @@ pub(super) const EQUAL_SHARE: f64 = 0.1;
 pub(super) const OTHER_SHARE: f64 = 1.0 / 3.0;
 /// The rows of a source that is no collection, and the runs of a correlated subquery.
 pub(super) const UNKNOWN_ROWS: f64 = 100.0;
+/// An external collection is as a rule history, and so the largest source: it is read once, and the others looked up.
+const EXTERNAL_ROWS: f64 = 1e9;
 /// The length of an array that is not known yet.
 pub(super) const UNKNOWN_LENGTH: f64 = 10.0;
 
@@ -50,6 +52,7 @@ impl Planner<'_, '_> {
                 self.context.snapshot.rough_count(&scan.collection).unwrap_or(0) as f64
             }
             Source::Values(Expr::Constant(value)) => value.as_array().map_or(1, |all| all.len()) as f64,
+            Source::External(_) => EXTERNAL_ROWS,
             Source::System(_, rows, _) => rows.len() as f64,
             Source::Rows(rows) => rows.len() as f64,
             Source::Unnest(_) => UNKNOWN_LENGTH,

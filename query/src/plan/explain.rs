@@ -179,6 +179,10 @@ impl Layout {
                 };
                 (name, fields)
             }
+            Source::External(scan) => (
+                "ExternalScan",
+                vec![("keyspace", scan.name.to_string().into()), ("reads", self.reads(join, &scan.reads))],
+            ),
             Source::System(name, ..) => ("Scan", vec![("keyspace", format!("system:{name}").into())]),
             Source::Values(value) => ("ExpressionScan", vec![("expr", self.text(value))]),
             Source::Rows(rows) => ("ValueScan", vec![("rows", self.texts(rows))]),

@@ -32,6 +32,7 @@ pub(crate) use expr::*;
 pub(crate) use lookup::*;
 pub(crate) use optimize::{optimize, optimize_for};
 use settee_storage::{Collection, Keyspace};
+pub(crate) use vectorize::path_from;
 pub(crate) use walk::{Part, Slots};
 
 use crate::functions::aggregates::Aggregate;
@@ -181,6 +182,7 @@ pub(crate) struct Table {
 #[derive(Clone)]
 pub(crate) enum Source {
     Collection(Box<Scan>),
+    External(Box<ExternalScan>),
     /// The keys and documents of a `system:` keyspace, and any `USE KEYS`.
     System(Text, Vec<(Text, Value)>, Option<Expr>),
     /// An array's elements, or any other value but MISSING.
@@ -206,6 +208,13 @@ pub(crate) struct Scan {
     /// Noted only if some of the collection's hours are in an archive.
     pub time_bounds: Vec<TimeBound>,
     pub estimate: Option<Estimate>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ExternalScan {
+    pub name: Keyspace,
+    pub collection: crate::external::External,
+    pub reads: Reads,
 }
 
 /// The parts of a document and of its `META()` that are used, if any are.

@@ -171,6 +171,7 @@ impl Demands {
                 scan.reads = reads;
                 join.source.parts(&mut |part| self.part(part));
             }
+            Source::External(scan) => scan.reads = reads,
             Source::System(..) | Source::Rows(_) => join.source.parts(&mut |part| self.part(part)),
             Source::Unnest(array) => self.expr(array, of_row.in_elements()),
             Source::Values(value) => {

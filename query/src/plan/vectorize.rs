@@ -27,15 +27,18 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
 
 fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {
     let Some(Step::Join(scan)) = block.steps.first() else { return None };
-    let Join { source: Source::Collection(source), table: None, meta: Some(meta), slot, on, .. } = &**scan
-    else {
-        return None;
+    let Join { source, table: None, meta: Some(meta), slot, on, .. } = &**scan else { return None };
+    let collection = match source {
+        Source::External(_) => None,
+        Source::Collection(scan)
+            if !block.is_in_key_order
+                && matches!(&scan.access, Access::Range(bounds) if bounds.is_empty()) =>
+        {
+            Some(scan.collection.clone())
+        }
+        _ => return None,
     };
-    if block.is_in_key_order || !matches!(&source.access, Access::Range(bounds) if bounds.is_empty()) {
-        return None;
-    }
     let (document, meta, on) = (*slot, *meta, on.clone());
-    let collection = source.collection.clone();
     let mut is_volatile = false;
     let mut note = |part: Part| is_volatile |= part.is_volatile();
     block.steps.iter_mut().for_each(|step| step.parts(&mut note));
@@ -95,7 +98,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
 }
 
 /// The fields that lead from a variable to `expr`.
-pub(super) fn path_from(expr: &Expr, root: Slot) -> Option<Vec<Text>> {
+pub(crate) fn path_from(expr: &Expr, root: Slot) -> Option<Vec<Text>> {
     match expr {
         Expr::Variable(slot) if *slot == root => Some(Vec::new()),
         Expr::Field(base, name) => Some([path_from(base, root)?, vec![name.clone()]].concat()),
@@ -112,7 +115,8 @@ fn is_plain(path: &[Text]) -> bool {
 pub(super) struct Maker<'a> {
     pub layout: &'a mut Layout,
     pub snapshot: &'a Snapshot,
-    pub collection: Collection,
+    /// None for an external one, whose arrays are not split into elements.
+    pub collection: Option<Collection>,
     pub document: Slot,
     pub meta: Slot,
     /// The slots that differ from row to row.
@@ -213,8 +217,8 @@ impl Maker<'_> {
     /// Whether `expr` is the pipeline's array. If there is none yet it becomes that, unless the store splits another.
     pub(super) fn is_the_array(&mut self, expr: &Expr) -> bool {
         let Some(path) = path_from(expr, self.document).filter(|path| is_plain(path)) else { return false };
-        if self.pipeline.array.is_none() {
-            let usual = self.snapshot.usual_layout(&self.collection).ok().flatten();
+        if let (None, Some(collection)) = (&self.pipeline.array, &self.collection) {
+            let usual = self.snapshot.usual_layout(collection).ok().flatten();
             let is_split = usual.is_none_or(|usual| usual == columns::Layout::Split(path.join(".").into()));
             self.pipeline.array = is_split.then(|| path.clone());
         }

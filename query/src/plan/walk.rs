@@ -225,6 +225,7 @@ impl Source {
     pub fn parts(&mut self, visit: Visit) {
         match self {
             Self::Collection(scan) => scan.access.parts(visit),
+            Self::External(_) => {}
             Self::System(_, _, keys) => each(keys, visit),
             Self::Rows(rows) => each(rows, visit),
             Self::Values(expr) | Self::Unnest(expr) => visit(Part::Expr(expr)),

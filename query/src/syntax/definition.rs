@@ -2,6 +2,7 @@
 
 use super::{Binding, Expr, Name};
 use crate::Text;
+use crate::external::Field;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Definition {
@@ -51,6 +52,18 @@ pub enum Definition {
         lenient: bool,
     },
     ExplainFunction(Name),
+    CreateExternal {
+        name: Name,
+        lenient: bool,
+        fields: Vec<Field>,
+        location: Expr,
+        path: Text,
+        with: Option<Expr>,
+    },
+    DropExternal {
+        name: Name,
+        lenient: bool,
+    },
     /// Options that are given as keywords become an object too.
     Sequence {
         verb: Verb,

@@ -30,6 +30,14 @@ pub enum Statement {
     },
     Transaction(TransactionStatement),
     Define(Box<Definition>),
+    Copy(Box<CopyTo>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CopyTo {
+    pub query: Select,
+    pub to: Expr,
+    pub with: Option<Expr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

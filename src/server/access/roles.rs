@@ -41,6 +41,8 @@ pub enum Permission {
     ManageSequences,
     /// `SELECT`, through the analytics service.
     Analyze,
+    /// `COPY … TO`, where the server's owner allows it.
+    WriteFiles,
     /// Create, change and drop scopes and collections.
     ManageScopes,
     /// Change, flush and drop a bucket.
@@ -79,6 +81,7 @@ impl Permission {
         Self::UseSequences,
         Self::ManageSequences,
         Self::Analyze,
+        Self::WriteFiles,
         Self::ManageScopes,
         Self::ManageBucket,
         Self::ManageCluster,
@@ -183,7 +186,7 @@ pub const ROLES: &[Role] = roles! {
     query_use_sequential_scans "Query Use Sequential Scans" Collection may!();
     query_system_catalog "Query System Catalog" Store may!(ReadSystemCatalog ListIndexes);
     query_manage_system_catalog "Query Manage System Catalog" Store may!(ReadSystemCatalog ListIndexes);
-    query_external_access "Query CURL Access" Store may!();
+    query_external_access "Query CURL Access" Store may!(WriteFiles);
     query_manage_global_functions "Manage Global Functions" Store may!(ManageGlobalFunctions);
     query_execute_global_functions "Execute Global Functions" Store may!(ExecuteGlobalFunctions);
     query_manage_functions "Manage Scope Functions" Scope may!(ManageFunctions);

@@ -33,6 +33,7 @@ impl Authority for Caller {
             }
             Privilege::ReadItems => may(Permission::Read),
             Privilege::WriteItems => may(Permission::Write),
+            Privilege::WriteFiles => may(Permission::WriteFiles),
             Privilege::Insert => may(Permission::Insert),
             Privilege::Update => may(Permission::Update),
             Privilege::Delete => may(Permission::Delete),

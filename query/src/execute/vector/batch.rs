@@ -13,7 +13,8 @@ use crate::plan::pipeline::{Map, NodeId, NodeKind, Pipeline, Shortcut, Test};
 use crate::{Result, Value};
 
 pub(super) struct Batch<'b> {
-    pub block: &'b Block<'b>,
+    /// None if its columns were given.
+    block: Option<&'b Block<'b>>,
     pub outline: Arc<Outline>,
     pub pipeline: &'b Pipeline,
     /// The live documents that are not on vectors, because their columns do not hold all that is needed.
@@ -42,7 +43,7 @@ impl<'b> Batch<'b> {
             }
         });
         Ok(Self {
-            block,
+            block: Some(block),
             outline,
             pipeline,
             irregular,
@@ -52,9 +53,22 @@ impl<'b> Batch<'b> {
         })
     }
 
+    /// Rows that have no elements, with the columns of the nodes that are read.
+    pub fn of_columns(pipeline: &'b Pipeline, count: usize, columns: Vec<Option<Column>>) -> Self {
+        let mut outline = Outline::default();
+        outline.element_starts = vec![0; count + 1];
+        let (outline, documents) = (Arc::new(outline), rows::all_but(count, &[]));
+        Self { block: None, outline, pipeline, irregular: Rows::new(), documents, elements: None, columns }
+    }
+
+    pub fn block(&self) -> Result<&'b Block<'b>> {
+        self.block.ok_or_else(super::compute::unsuited)
+    }
+
     /// Takes every document off vectors.
     pub fn give_up(&mut self) {
-        self.irregular = rows::all_but(self.outline.rows(Level::Documents), &self.block.gone(&self.outline));
+        let gone = self.block.map(|block| block.gone(&self.outline)).unwrap_or_default();
+        self.irregular = rows::all_but(self.outline.rows(Level::Documents), &gone);
         (self.documents, self.elements) = (Rows::new(), None);
     }
 

@@ -25,7 +25,7 @@ const MAX_REMEMBERED: usize = 1 << 18;
 pub(super) type Examples = (Column, Vec<u32>);
 
 /// The error of a block that has to be read row by row.
-fn unsuited() -> Error {
+pub(super) fn unsuited() -> Error {
     Error::evaluation("a block does not suit vectors")
 }
 
@@ -35,14 +35,17 @@ impl Batch<'_> {
         if let Some(column) = &self.columns[node] {
             return Ok(column.clone());
         }
-        let (block, level, counters) =
-            (self.block, self.pipeline.nodes[node].level, &worker.runner.context.counters);
+        let (level, counters) = (self.pipeline.nodes[node].level, &worker.runner.context.counters);
         let column = match &self.pipeline.nodes[node].kind {
             NodeKind::Column { path, name } => {
                 counters.add(Count::ColumnsRead, 1);
+                let block = self.block()?;
                 block.keep(name, || load::column(block, level, path))?.0.clone().ok_or_else(unsuited)?
             }
-            NodeKind::Key => block.keep(b"", || load::keys(block))?.0.clone().ok_or_else(unsuited)?,
+            NodeKind::Key => {
+                let block = self.block()?;
+                block.keep(b"", || load::keys(block))?.0.clone().ok_or_else(unsuited)?
+            }
             NodeKind::Length => {
                 load::counts(self.outline.element_starts.windows(2).map(|ends| ends[1] - ends[0]))
             }

@@ -33,7 +33,7 @@ impl<'a> Worker<'_, 'a> {
             let visit = |key: &[u8], body: &[u8], meta: &_| {
                 job.row_by_row(self.runner, Document::stored(key, body, meta), next)
             };
-            go_on!(batch.block.item(&batch.outline, &mut reader, document, visit)?);
+            go_on!(batch.block()?.item(&batch.outline, &mut reader, document, visit)?);
         }
 
         MORE
@@ -84,12 +84,12 @@ impl<'a> Worker<'_, 'a> {
                     Runner::load(
                         runner,
                         job.join,
-                        &job.scan.reads,
+                        &job.scan().reads,
                         Document::stored(key, body, meta),
                         job.sees_system_xattrs,
                     )
                 };
-                batch.block.item(&batch.outline, &mut reader, document, load)??;
+                batch.block()?.item(&batch.outline, &mut reader, document, load)??;
                 let array = job.pipeline.array.iter().flatten();
                 elements =
                     array.fold(&runner.frame.slots[job.join.slot], |value, name| value.field(name)).clone();

@@ -10,6 +10,8 @@ mod batch;
 mod column;
 mod compute;
 mod emit;
+mod external;
+mod given;
 mod load;
 mod recode;
 mod rows;
@@ -19,7 +21,9 @@ mod zones;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+pub(super) use external::ExternalJob;
 use foldhash::HashMap;
+pub use given::{Dictionary, Gaps, Vector};
 use parking_lot::Mutex;
 use settee_storage::columns::{Block as Stored, Blocks};
 pub(super) use top::Top;
@@ -44,7 +48,6 @@ const WORTH_SHARING: Duration = Duration::from_micros(60);
 pub(super) struct Job<'p> {
     pipeline: &'p Pipeline,
     join: &'p Join,
-    scan: &'p Scan,
     later_steps: &'p [Step],
     sees_system_xattrs: bool,
 }
@@ -83,12 +86,26 @@ impl<'w, 'a> Worker<'w, 'a> {
 }
 
 impl<'p> Job<'p> {
+    fn scan(self) -> &'p Scan {
+        let Source::Collection(scan) = &self.join.source else {
+            unreachable!("only a collection has stored blocks")
+        };
+        scan
+    }
+
     /// Puts one document through all of the steps.
     fn row_by_row<'a>(self, runner: &mut Runner<'a>, document: Document, next: Next<'_, 'a>) -> Flow {
-        runner.visit(self.join, self.scan, &self.join.on, document, self.sees_system_xattrs, &mut |runner| {
-            runner.drawn.clear();
-            runner.steps(self.later_steps, next)
-        })
+        runner.visit(
+            self.join,
+            self.scan(),
+            &self.join.on,
+            document,
+            self.sees_system_xattrs,
+            &mut |runner| {
+                runner.drawn.clear();
+                runner.steps(self.later_steps, next)
+            },
+        )
     }
 
     fn blocks<'a>(self, runner: &mut Runner<'a>) -> Result<Blocks<'a>> {
@@ -97,7 +114,7 @@ impl<'p> Job<'p> {
         let limits = zones::limits(self.pipeline, &mut Worker::new(self, runner));
         let blocks = context
             .snapshot
-            .blocks(&self.scan.collection, |segments| zones::may_match(segments, &limits, self.pipeline))?;
+            .blocks(&self.scan().collection, |segments| zones::may_match(segments, &limits, self.pipeline))?;
         context.counters.add(Count::SegmentsRead, blocks.segments_read);
         context.counters.add(Count::SegmentsSkipped, blocks.segments_skipped);
         Ok(blocks)
@@ -105,7 +122,7 @@ impl<'p> Job<'p> {
 
     fn loose<'a>(self, runner: &mut Runner<'a>, blocks: &Blocks, next: Next<'_, 'a>) -> Flow {
         for key in &blocks.loose {
-            if let Some(version) = runner.context.version(&self.scan.collection, key)? {
+            if let Some(version) = runner.context.version(&self.scan().collection, key)? {
                 go_on!(self.row_by_row(runner, version.document(), next));
             }
         }
@@ -169,7 +186,7 @@ impl<'a> Runner<'a> {
         let is_worth_it = context.staged.is_none()
             && context.snapshot.has_about(&scan.collection, context.request.min_items_for_vectors)?;
         let sees_system_xattrs = context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
-        Ok(is_worth_it.then_some(Job { pipeline, join, scan, later_steps, sees_system_xattrs }))
+        Ok(is_worth_it.then_some(Job { pipeline, join, later_steps, sees_system_xattrs }))
     }
 
     /// Calls `next` for each row, or with `top` at least for those that sort first.

@@ -65,6 +65,8 @@ impl Parser<'_> {
         } else if verb == Verb::Drop && self.eat("FUNCTION") {
             let (name, lenient) = self.leniently(verb, Self::name)?;
             Ok(Definition::DropFunction { name, lenient })
+        } else if verb != Verb::Alter && self.skip("EXTERNAL") {
+            self.external_collection(verb)
         } else if self.eat("SEQUENCE") {
             let (name, lenient) = self.leniently(verb, Self::name)?;
             let with = if verb == Verb::Drop { None } else { Some(self.sequence_options(verb)?) };

@@ -5,6 +5,7 @@ mod call;
 mod change;
 mod definition;
 mod expression;
+mod external;
 mod from;
 mod index;
 mod select;

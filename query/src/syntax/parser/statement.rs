@@ -26,6 +26,7 @@ impl Parser<'_> {
                 let analyze = self.skip("ANALYZE");
                 Ok(Statement::Explain { statement: Box::new(self.descend(1, Self::statement)?), analyze })
             }
+            () if self.skip("COPY") => self.copy_to(),
             () if self.eat("PREPARE") => self.prepare(),
             () if self.eat("EXECUTE") => self.execute(),
             () if self.sees(&["USING", "AI"]) => Err(self.unsupported("USING AI")),
