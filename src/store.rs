@@ -3,11 +3,12 @@
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use settee_storage::{Options, Result};
 
 use crate::query::{self, Engine, Request, Value};
-use crate::series::{self, AnomalyShare, Derived, Deriver, SeriesError};
+use crate::series::{self, AnomalyShare, Derived, Deriver, Notice, SeriesError, Warden};
 
 /// An open store. Clones are cheap and share it; it closes when the last clone, collection or series goes.
 #[derive(Clone)]
@@ -15,6 +16,7 @@ pub struct Store {
     store: settee_storage::Store,
     engine: Arc<Engine>,
     deriver: Arc<Deriver>,
+    warden: Arc<Warden>,
 }
 
 impl Store {
@@ -49,7 +51,12 @@ impl Store {
 
     fn of(store: settee_storage::Store, has_threads: bool) -> Self {
         let deriver = Arc::new(Deriver::new(&store, has_threads));
-        Self { engine: Arc::new(Engine::new(store.clone())), deriver, store }
+        Self {
+            engine: Arc::new(Engine::new(store.clone())),
+            deriver,
+            warden: Arc::new(Warden::new(&store)),
+            store,
+        }
     }
 
     /// What `bucket.scope` derives from its readings.
@@ -84,6 +91,41 @@ impl Store {
     /// How many writes a scope's `anomalies` adds, if it has a condition. This reads every bucket.
     pub fn anomaly_share(&self, scope: &str) -> Result<Option<AnomalyShare>, SeriesError> {
         self.deriver.anomaly_share(scope)
+    }
+
+    /// For how long `bucket.scope` keeps an hour's readings after the hour has ended. `None` is for ever.
+    pub fn keep(&self, scope: &str) -> Option<Duration> {
+        self.warden.keep(scope)
+    }
+
+    /// Changes that for good, drops the hours that are too old, and returns how many buckets went. An hour stays
+    /// while it has yet to be forwarded, or while a [`Hold`](series::Hold) is on it.
+    pub fn set_keep(&self, scope: &str, time: Option<Duration>) -> Result<u64, SeriesError> {
+        self.warden.set_keep(scope, time)
+    }
+
+    /// Sets or lifts the most bytes that the folder may take, for good. The oldest hours that have a copy elsewhere
+    /// make room. When none is left, writes fail with [`Error::DiskLimit`](crate::Error::DiskLimit), unless the store
+    /// `drops_unforwarded` hours too.
+    pub fn set_max_disk(&self, limit: Option<u64>, drops_unforwarded: bool) -> Result<()> {
+        self.warden.set_disk_limit(limit, drops_unforwarded)
+    }
+
+    /// Drops the hours that those two settings call for. A store with threads does so by itself.
+    pub fn apply_retention(&self) -> Result<()> {
+        self.warden.apply()
+    }
+
+    /// Has `listener` told when the store fills, has room again, or drops unforwarded readings. It replaces any other.
+    pub fn on_notice(&self, listener: impl Fn(Notice) + Send + 'static) {
+        self.warden.listen(Box::new(listener));
+    }
+
+    /// As [`settee_storage::Store::close`]. If anything was written, retention is applied first.
+    pub fn close(&self) -> Result<()> {
+        // A failure leaves the work for another time.
+        let _ = self.warden.apply_if_written();
+        self.store.close()
     }
 
     /// Runs one statement of SQL++, and returns its rows. A name with one part is a bucket's.

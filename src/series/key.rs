@@ -56,8 +56,17 @@ impl Hour {
     pub fn of(time: Timestamp) -> Self {
         let civil = Offset::UTC.to_datetime(time);
         let parts = [civil.month(), civil.day(), civil.hour()];
-        let mut number = u64::try_from(civil.year())
+        let number = u64::try_from(civil.year())
             .map_or(0, |year| parts.iter().fold(year, |all, &part| all * 100 + part as u64));
+        Self::spelling(number)
+    }
+
+    /// The first hour of the day `yyyyMMdd`.
+    pub fn first_of_day(day: u32) -> Self {
+        Self::spelling(u64::from(day) * 100)
+    }
+
+    fn spelling(mut number: u64) -> Self {
         let mut digits = [b'0'; 10];
         for digit in digits.iter_mut().rev() {
             (*digit, number) = (b'0' + (number % 10) as u8, number / 10);

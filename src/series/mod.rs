@@ -18,6 +18,7 @@ mod known;
 mod migrate;
 mod prepared;
 mod read;
+mod retention;
 mod tally;
 
 use std::cell::RefCell;
@@ -32,6 +33,8 @@ pub use forwarding::{ForwardStatus, Forwarding, Refusal};
 pub use migrate::{Leftover, MigrateOptions, Migrated, Migration};
 pub use prepared::{BadReading, MAX_DEVICE_BYTES, MAX_NESTING, MAX_READING_BYTES, Prepared};
 pub use read::{Reading, Readings};
+pub(crate) use retention::Warden;
+pub use retention::{Bounds, Dropped, Evicted, Hold, MIN_KEEP, Notice, ScopeBounds};
 pub use tally::Tally;
 
 use self::append::Appender;
@@ -85,6 +88,13 @@ pub enum SeriesError {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] settee_storage::Error),
+}
+
+impl SeriesError {
+    /// Whether the store's disk limit refused the write. It may be tried again later.
+    pub fn is_disk_limit(&self) -> bool {
+        matches!(self, Self::Store(cause) if cause.is_disk_limit())
+    }
 }
 
 type Result<T, E = SeriesError> = std::result::Result<T, E>;
@@ -166,10 +176,13 @@ impl Series {
     pub fn append_prepared(&self, batch: &Prepared, commit: Commit) -> Result<Appended> {
         // The appender is locked inside the transaction, so that it is free while this waits for a sync.
         let mut failed_key = None;
-        let result = self.readings.store().transact(commit, |transaction| {
-            self.appender.lock().append(transaction, &self.readings, batch).map_err(|(key, cause)| {
-                failed_key = Some(key);
-                cause
+        let store = self.readings.store();
+        let result = retention::with_room(store, || {
+            store.transact(commit, |transaction| {
+                self.appender.lock().append(transaction, &self.readings, batch).map_err(|(key, cause)| {
+                    failed_key = Some(key);
+                    cause
+                })
             })
         });
         result.map_err(|cause| match (failed_key, &cause) {

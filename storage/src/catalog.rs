@@ -156,6 +156,11 @@ pub struct Catalog {
     pub(crate) side_tables: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) archived: Vec<crate::Archived>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) disk_limit: Option<u64>,
+    /// For each collection, the last eviction that has been erased without tombstones.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) purged: BTreeMap<CollectionId, u64>,
 }
 
 impl Catalog {
@@ -224,8 +229,8 @@ impl Catalog {
 
     /// This earlier catalog as the successor of `current`, so that no id or revision is used twice.
     pub(crate) fn in_place_of(&self, current: &Arc<Self>) -> Arc<Self> {
-        let Self { last_id, revision, side_tables, .. } = **current;
-        let same = Self { last_id, revision, side_tables, ..self.clone() };
+        let Self { last_id, revision, side_tables, disk_limit, .. } = **current;
+        let same = Self { last_id, revision, side_tables, disk_limit, ..self.clone() };
         if same == **current {
             current.clone()
         } else {

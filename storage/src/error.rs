@@ -68,6 +68,15 @@ pub enum Error {
     /// A sync failed, so the call's change may or may not last. The next write recovers the store.
     #[error("a sync failed, so the change may not last: {0}")]
     SyncFailed(String),
+    /// The write would take the store past its [limit](crate::Store::set_disk_limit).
+    #[error(
+        "the store has no room under its disk limit of {limit} bytes, and nothing more in it may be dropped; \
+         forward or archive its readings, or raise --max-disk"
+    )]
+    DiskLimit {
+        /// The limit in bytes.
+        limit: u64,
+    },
     /// The store has been closed.
     #[error("the store is closed")]
     Closed,
@@ -233,7 +242,8 @@ pub enum Error {
 impl Error {
     /// For `map_err`: names the file that an I/O error is about.
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { path: path.to_owned(), cause }
+        // The disk limit is met inside a file's calls.
+        move |cause| cause.downcast().unwrap_or_else(|cause| Self::Io { path: path.to_owned(), cause })
     }
 
     pub(crate) fn damaged(path: &Path, detail: impl Into<String>) -> Self {

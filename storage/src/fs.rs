@@ -6,6 +6,9 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+/// The unit in which file systems hand out room, and the kernel writes.
+pub(crate) const BLOCK: u64 = 4096;
+
 /// The file operations that the store needs.
 pub trait FileSystem: Send + Sync {
     /// Creates a folder and its parents, if they are missing. On Unix the new folder is for its owner alone.
@@ -20,6 +23,10 @@ pub trait FileSystem: Send + Sync {
     fn open(&self, path: &Path) -> io::Result<Box<dyn WritableFile>>;
     /// A file's contents. The store never changes a file while it holds them.
     fn map(&self, path: &Path) -> io::Result<Bytes>;
+    /// The room that a file takes, or a folder with all that is in it, in whole blocks of 4 KiB.
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        self.map(path).map(|bytes| (bytes.len() as u64).next_multiple_of(BLOCK))
+    }
     /// Replaces `to` in one step.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file.
@@ -74,6 +81,14 @@ impl FileSystem for OsFileSystem {
         let file = File::open(path)?;
         // SAFETY: the folder's lock keeps other stores out, and this one never changes a mapped file.
         Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }?))
+    }
+
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        let metadata = fs::symlink_metadata(path)?;
+        let inside = metadata.is_dir().then(|| fs::read_dir(path)).transpose()?.into_iter().flatten();
+        // An entry may be gone by the time that it is looked at.
+        let inside = inside.filter_map(|entry| self.size(&entry.ok()?.path()).ok());
+        Ok(metadata.len().next_multiple_of(BLOCK) + inside.sum::<u64>())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -20,8 +20,10 @@ mod damage;
 mod definitions;
 mod delta;
 mod derived;
+mod disk;
 mod engine;
 mod error;
+mod eviction;
 mod expiries;
 mod feed;
 mod folder;
@@ -68,8 +70,10 @@ pub use codec::FORMAT_VERSION;
 pub use collection::Collection;
 pub use damage::{Damage, Loss, Report};
 pub use definitions::{Definition, Owner};
+pub use disk::{BytesWritten, DiskClaim, DiskRoom, MIN_DISK_LIMIT};
 pub use engine::Backup;
 pub use error::{Error, Result};
+pub use eviction::{Eviction, PartitionInfo};
 pub use feed::{
     Change, Changes, Cursor, Ending, Follower, KeptValue, KeptValues, Point, Replaced, SideRows, SideTable,
     Written,
@@ -90,6 +94,7 @@ pub use snapshot::{Items, Keys, Snapshot};
 pub use stats::{CollectionStats, Stats};
 pub use store::Store;
 pub use subdoc::{LookupResult, LookupSpec, MutateSpec, PathError};
+pub use timekeeper::ClockReading;
 pub use traffic::{Observer, Outcome, Traffic};
 pub use transaction::{Appending, ArrayDocument, ArrayTail, Element, Moment, Transaction};
 pub use walk::Walk;

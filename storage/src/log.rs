@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::catalog::{Catalog, CollectionInfo};
 use crate::codec::{HEADER_LEN, Reader, check_header, checksum_passes, header, put_varint};
 use crate::damage::MISSING;
+use crate::disk::Budget;
 use crate::folder::Folder;
 use crate::fs::WritableFile;
 use crate::manifest::LogInfo;
@@ -96,7 +97,7 @@ impl Log {
         ops: &[u8],
     ) -> Result<(Self, LogInfo)> {
         let (log, info) = Self::create(folder, catalog, first_seq)?;
-        log.catch_up(ops)?;
+        log.catch_up(ops, None)?;
         log.trim(folder)?;
         let closed_len = log.len();
         Ok((
@@ -133,9 +134,19 @@ impl Log {
         self.tail.lock().end
     }
 
+    /// The length of the file.
+    pub fn allocated(&self) -> u64 {
+        self.tail.lock().allocated
+    }
+
+    /// How many of the memtable's operation bytes it has.
+    pub fn ops_len(&self) -> usize {
+        self.tail.lock().ops_len
+    }
+
     /// Writes as one record whatever part of a memtable's operations is not yet in the log. After a failure
     /// the record may be there all the same, so the log must take no more.
-    pub fn catch_up(&self, all_ops: &[u8]) -> Result<()> {
+    pub fn catch_up(&self, all_ops: &[u8], budget: Option<Budget>) -> Result<()> {
         let tail = &mut *self.tail.lock();
         let ops = &all_ops[tail.ops_len..];
         if ops.is_empty() {
@@ -143,7 +154,8 @@ impl Log {
         }
         let end = tail.next + (RECORD_HEADER_LEN + ops.len()) as u64;
         if end > tail.allocated {
-            tail.allocated = end + end.clamp(FIRST_ALLOCATION, LARGEST_ALLOCATION);
+            let ahead = end.clamp(FIRST_ALLOCATION, LARGEST_ALLOCATION);
+            tail.allocated = end + budget.map_or(ahead, |budget| ahead.min(budget.log_ahead()));
             // On a nearly full disk the record may fit when the reserve does not; the write will tell.
             let _ = self.file.allocate(tail.allocated);
         }

@@ -42,6 +42,8 @@ pub(crate) struct Manifest {
     /// The sealed rules that some segment still needs, oldest first.
     pub rules: Vec<Rule>,
     pub time: KnownTime,
+    #[serde(default)]
+    pub wear: crate::disk::Wear,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

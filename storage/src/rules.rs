@@ -1,4 +1,4 @@
-//! Rules: bulk changes of expiry, which are applied to older versions as they are read.
+//! Rules: bulk changes of expiry and bulk evictions, which are applied to older versions as they are read.
 //!
 //! A rule is logged as an item of [`CollectionId::RULES`], which gives it a sequence number and a CAS. When
 //! that is sealed the rule moves to the manifest, and it is dropped once it is folded into every segment.
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::CollectionId;
 use crate::clock::NANOS_PER_SECOND;
+use crate::eviction::Reach;
 use crate::segment::SegmentInfo;
 use crate::{Cas, Meta, Xattrs};
 
@@ -26,6 +27,9 @@ pub(crate) struct Rule {
     /// Whether it also takes away xattrs, even those of tombstones.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erases: bool,
+    /// For an eviction: which versions it is confined to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evicts: Option<Arc<Reach>>,
 }
 
 impl Rule {
@@ -36,11 +40,14 @@ impl Rule {
             && (meta.is_live(u64::from(self.second) * NANOS_PER_SECOND)
                 || self.erases && !meta.xattrs().is_empty())
             && key.starts_with(&self.prefix)
+            && self.evicts.as_ref().is_none_or(|reach| reach.includes(key, meta.seq))
     }
 
     /// Whether the segment may hold versions that this has yet to be folded into.
     pub fn is_pending_in(&self, segment: &SegmentInfo) -> bool {
-        segment.collection == self.collection && segment.rules_seq < self.seq
+        segment.collection == self.collection
+            && segment.rules_seq < self.seq
+            && self.evicts.as_ref().is_none_or(|reach| reach.touches(segment.partition))
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) struct Shared {
     pub engine: Arc<Engine>,
     pub derivations: Derivations,
     pub side_table_turns: crate::feed::Turns,
+    pub eviction_turn: parking_lot::Mutex<u64>,
     locks: Locks,
     temporary: Option<TempDir>,
 }
@@ -63,6 +64,7 @@ impl Store {
             engine,
             derivations: Derivations::default(),
             side_table_turns: Default::default(),
+            eviction_turn: Default::default(),
             locks: Locks::default(),
             temporary,
         }))
@@ -86,6 +88,11 @@ impl Store {
     /// The time by the store's clock, in nanoseconds since 1970.
     pub fn now(&self) -> u64 {
         self.engine().time().now
+    }
+
+    /// The wall clock beside the running time, for a caller that must tell a step of the clock from time passing.
+    pub fn read_clock(&self) -> crate::ClockReading {
+        self.engine().read_clock()
     }
 
     /// The buckets, scopes and collections as they are now.
@@ -199,7 +206,10 @@ impl Store {
     pub fn compact(&self) -> Result<()> {
         self.engine().trust_clock();
         self.refresh_past_damage(|_| true)?;
-        self.engine().compact()
+        self.purge()?;
+        self.engine().compact()?;
+        // The limit may have left no room to merge a large partition whole.
+        if self.disk_limit().is_some() { self.tidy() } else { Ok(()) }
     }
 
     /// Makes every write durable and frees the folder. Other handles can then no longer write.

@@ -28,6 +28,17 @@ pub(crate) struct Time {
     pub trusted: u64,
 }
 
+/// See [`Store::read_clock`](crate::Store::read_clock). Times are in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockReading {
+    /// The wall clock's Unix time, or the trusted time if that is earlier.
+    pub wall: u64,
+    /// How long the store has been open.
+    pub running: u64,
+    /// Differs between two openings of the store if the first wrote anything.
+    pub opening: u64,
+}
+
 /// What the manifest keeps of the time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct KnownTime {
@@ -56,6 +67,8 @@ pub(crate) struct PastLeap {
 
 pub(crate) struct Timekeeper {
     pub clock: Arc<dyn Clock>,
+    /// The running time at which the store was opened.
+    opened_at: u64,
     /// How far a test has put the time ahead of that clock.
     ahead: AtomicU64,
     /// The wall clock needs no second look while it is in this second.
@@ -85,6 +98,7 @@ impl Timekeeper {
             ticked: NO_SECOND,
         };
         Self {
+            opened_at: state.running,
             clock,
             ahead: AtomicU64::new(0),
             plain_second: AtomicU64::new(NO_SECOND),
@@ -115,6 +129,13 @@ impl Timekeeper {
         let state = &mut *self.state.lock();
         self.update(state, seq);
         state.known
+    }
+
+    /// Time that a test has added counts as having run.
+    pub fn read(&self, seq: u64, opening: u64) -> ClockReading {
+        let wall = self.known(seq).trusted.min(self.wall());
+        let running = self.clock.running().saturating_sub(self.opened_at).saturating_add(self.ahead());
+        ClockReading { wall: wall / NANOS_PER_SECOND, running: running / NANOS_PER_SECOND, opening }
     }
 
     /// Trusts the wall clock, if it has leapt.

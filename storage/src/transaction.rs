@@ -98,7 +98,14 @@ impl Store {
         commit: Commit,
         f: impl FnOnce(&mut Transaction<'_, '_>) -> Result<T>,
     ) -> Result<T> {
-        self.engine().write(commit, |writer| f(&mut Transaction { store: self, locks: self.locks(), writer }))
+        self.engine().write(commit, |writer| f(&mut Transaction::new(self, writer)))
+    }
+}
+
+impl<'a, 'w> Transaction<'a, 'w> {
+    #[inline]
+    pub(crate) fn new(store: &'a Store, writer: &'a mut Writer<'w>) -> Self {
+        Self { store, locks: store.locks(), writer }
     }
 }
 
@@ -204,6 +211,11 @@ impl Transaction<'_, '_> {
     /// Keeps a number with a collection, unless it has one as high. No reader of its items sees that.
     pub fn raise_mark(&mut self, collection: &Collection, mark: u32) -> Result<()> {
         if mark > self.mark(collection)? { self.writer.set_mark(collection.id(), mark) } else { Ok(()) }
+    }
+
+    /// Sets what [`Collection::note`] gives. Like a checkpoint, it is taken even at the disk limit.
+    pub fn set_note(&mut self, collection: &Collection, name: &str, json: &[u8]) -> Result<()> {
+        self.writer.set_note(collection.id_in(self.store)?, name, json)
     }
 
     /// Saves a follower's checkpoint.

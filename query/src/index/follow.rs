@@ -33,6 +33,9 @@ pub(super) struct Checkpoint {
     /// The stored checkpoint's, if there is one that counts.
     #[serde(skip)]
     pub cas: Option<Cas>,
+    /// Whether documents have been evicted since, and erased with no trace.
+    #[serde(skip)]
+    has_missed_purge: bool,
 }
 
 impl Checkpoint {
@@ -41,21 +44,23 @@ impl Checkpoint {
         let fresh = Self { fingerprint: index.fingerprint, second: snapshot.second(), ..Self::default() };
         let Some(item) = table.get(snapshot, CHECKPOINT)? else { return Ok(fresh) };
         let stored: Self = serde_json::from_slice(&item.value).unwrap_or_default();
+        let has_missed_purge = snapshot.last_purged(&index.collection) > stored.seq;
         Ok(if stored.fingerprint == index.fingerprint {
-            Self { cas: Some(item.meta.cas), ..stored }
+            Self { cas: Some(item.meta.cas), has_missed_purge, ..stored }
         } else {
-            Self { second: stored.second, ..fresh }
+            Self { second: stored.second, has_missed_purge, ..fresh }
         })
     }
 
     /// Whether it should be written again even if nothing has changed, so that it does not lapse.
     pub fn is_ageing(&self, snapshot: &Snapshot) -> bool {
-        snapshot.second().saturating_sub(self.second) > HOUR
+        self.has_missed_purge || snapshot.second().saturating_sub(self.second) > HOUR
     }
 
     /// Whether the store may have forgotten removals that came after it.
     pub fn has_lapsed(&self, snapshot: &Snapshot) -> bool {
-        snapshot.second().saturating_sub(self.second) > SideTable::REMOVALS_LAST - 12 * HOUR
+        self.has_missed_purge
+            || snapshot.second().saturating_sub(self.second) > SideTable::REMOVALS_LAST - 12 * HOUR
     }
 }
 

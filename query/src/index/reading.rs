@@ -115,6 +115,10 @@ impl Reading {
         {
             return Ok(false);
         }
+        // The statement still sees documents that have since been evicted with no trace.
+        if snapshot.last_purged(&index.collection) > context.snapshot.seq() {
+            return Ok(false);
+        }
         let since = checkpoint.seq.min(context.snapshot.seq());
         let replaced =
             if since < snapshot.seq() { written_since(since, MAX_LAG)? } else { Some(HashSet::default()) };

@@ -6,7 +6,7 @@ pub(crate) mod ledger;
 mod status;
 
 use foldhash::HashSet;
-use settee_storage::{Bytes, Collection, Meta, Result, Store};
+use settee_storage::{Bytes, Collection, Cursor, Meta, Result, Store};
 
 pub use status::{ForwardStatus, Refusal};
 
@@ -83,6 +83,16 @@ impl Forwarding {
     pub fn has_forwarded_all_until(&self, seq: u64) -> bool {
         self.ledger.cursor.point().includes(seq)
             && (self.refused.is_empty() || seq < self.ledger.state.refused_from)
+    }
+
+    /// False if no version whose sequence number is `seq` or more has been forwarded.
+    pub(super) fn may_have_forwarded(&self, seq: u64) -> bool {
+        self.ledger.cursor.has_passed(self.ledger.readings.id(), &[], seq)
+    }
+
+    /// What changes whenever more has been forwarded.
+    pub(super) fn progress(&self) -> (&Cursor, u64) {
+        (&self.ledger.cursor, self.refused.iter().fold(0, |all, key| all ^ xxhash_rust::xxh3::xxh3_64(key)))
     }
 
     /// Counts the readings that are stored now as forwarded, for when upstream has them by other means.

@@ -147,7 +147,12 @@ impl Audit {
             segments.iter().for_each(|segment| self.note_survey(&layers.catalog, segment));
             walk(segments, |key, source, versions| {
                 self.report.versions += versions.iter().flatten().count() as u64;
-                if rebuild(versions, &layers.rules).is_none() {
+                let lookup = Lookup { collection: source.info.collection, key, seq: u64::MAX, active: None };
+                let is_evicted = || {
+                    let newest = versions.first().and_then(Option::as_ref);
+                    newest.is_some_and(|(head, _)| layers.without_base(lookup, head.meta.clone()).is_ok())
+                };
+                if rebuild(versions, &layers.rules).is_none() && !is_evicted() {
                     source.damage(UNREADABLE);
                     let file = segment::file_name(source.info.file);
                     self.note_key(&layers.catalog, file, source.info.collection, key);

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::layers::{Layers, Recent};
+use super::room::Touched;
 use super::{Engine, Writer};
 use crate::log::Log;
 use crate::row::Rows;
@@ -33,6 +34,7 @@ pub(super) struct Writing {
     /// The last change that a caller of this process expects to last.
     pub owed_seq: u64,
     pub closed: bool,
+    pub touched: Touched,
 }
 
 impl Writing {
@@ -86,20 +88,24 @@ impl Engine {
         let logged =
             matches!(commit, Commit::Durable | Commit::Unsettled) && self.durability != Durability::Never;
         let mut state = self.lock_writing()?;
-        let seal_here = (state.full || self.health.is_in_doubt()) && self.make_way(&mut state, commit)?;
+        let mut seal_here = (state.full || self.health.is_in_doubt()) && self.make_way(&mut state, commit)?;
+        let budget = self.meter.budget();
+        // Nothing is left to seal then, but a tier may have filled.
+        seal_here |= budget.is_some_and(|budget| self.seal_if_tight(&mut state, budget));
         let layers = self.layers();
         let active = &layers.recent[0];
         let log = if logged { Some(self.active_log(&mut state, active)?) } else { None };
 
         let mut writer = Writer::new(&layers, &mut state, self.time(), commit != Commit::Derived);
         let result = f(&mut writer)?;
+        let is_due = budget.map_or(Ok(false), |budget| self.admit(&layers, &mut writer, commit, budget))?;
         let start = writer.commit();
         let table = active.table.read();
         let seq = table.next_seq() - 1;
-        state.full =
-            table.memory() >= self.memtable_bytes >> u8::from(std::mem::take(&mut state.seal_suggested));
+        state.full = is_due
+            | (table.memory() >= self.memtable_bytes >> u8::from(std::mem::take(&mut state.seal_suggested)));
         if let Some(log) = log {
-            if let Err(error) = log.catch_up(table.ops()) {
+            if let Err(error) = log.catch_up(table.ops(), budget) {
                 drop(table);
                 self.health.doubt();
                 start.inspect(|&start| active.table.write().roll_back(start));

@@ -10,17 +10,18 @@ use super::{Engine, View};
 use crate::clock::unix_seconds;
 use crate::feed::Horizon;
 use crate::items::as_of;
+use crate::partition::UNDATED;
 use crate::row::Row;
 use crate::rules::Rules;
 use crate::segment::{Output, Segment, SegmentCursor, SegmentInfo, SegmentWriter};
 use crate::version::{Assembly, Form, Head, RowSink};
-use crate::{Cas, Error, Result};
+use crate::{Cas, DiskClaim, Error, Result};
 
 /// Segments are merged once this many are of a like size, so a byte is rewritten about once for each
 /// time that its partition grows fourfold.
 const TIER: usize = 4;
 /// How much may be replaced in one step, unless one merge is larger.
-const STEP_BYTES: u64 = 64 << 20;
+pub(super) const STEP_BYTES: u64 = 64 << 20;
 /// Closing waits for a merge, unless it is this large and the partition can do without it.
 pub(super) const LONG_MERGE_BYTES: u64 = 64 << 20;
 const TOO_MANY_SEGMENTS: usize = 16;
@@ -71,16 +72,27 @@ impl Engine {
     /// Merges until no partition has a full tier.
     pub(super) fn compact_due(&self) -> Result<()> {
         let _compacting = self.compacting.lock();
-        while self.is_compaction_due() && self.run_jobs(Patience::Some, full_tier)? {}
+        while self.is_compaction_due() && self.run_jobs(Patience::Some, |all| self.due_tier(all))? {}
         Ok(())
     }
 
     pub(super) fn is_compaction_due(&self) -> bool {
-        self.layers().partitions.values().any(|segments| full_tier(above_damage(segments)) > 0)
+        self.layers().partitions.values().any(|segments| self.due_tier(above_damage(segments)) > 0)
+    }
+
+    /// [`full_tier`], among the newest segments that the disk limit has working room for.
+    fn due_tier(&self, segments: &[Arc<Segment>]) -> usize {
+        let Some(budget) = self.meter.budget() else { return full_tier(segments) };
+        let mut bytes = 0;
+        let fitting = segments.iter().rev().take_while(|segment| {
+            bytes += segment.info.len;
+            bytes <= budget.merge()
+        });
+        full_tier(&segments[segments.len() - fitting.count()..])
     }
 
     /// Merges, in each partition, as many of the newest segments as `choose` says. Returns false if it
-    /// stopped early because the store is closing or has been restored.
+    /// stopped early because the store is closing or has been restored, or left one out for lack of room.
     pub(super) fn run_jobs(
         &self,
         patience: Patience,
@@ -91,11 +103,18 @@ impl Engine {
             let older = segments.len() - choose(above_damage(segments));
             (older < segments.len()).then(|| Job { inputs: &segments[older..], older, patience })
         });
-        let mut jobs = jobs.peekable();
+        let (mut jobs, mut is_complete) = (jobs.peekable(), true);
+        // Under a limit, one merge's inputs go before the next needs room.
+        let step_bytes = if self.meter.budget().is_some() { 1 } else { STEP_BYTES };
         while jobs.peek().is_some() {
             let mut output = Output::new(&self.folder);
-            let (mut merged, mut bytes) = (Vec::new(), 0);
-            while let Some(job) = jobs.next_if(|_| bytes < STEP_BYTES) {
+            let (mut merged, mut claims, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while let Some(job) = jobs.next_if(|_| bytes < step_bytes) {
+                let Some(claim) = self.room_for(&job) else {
+                    is_complete = false;
+                    continue;
+                };
+                claims.push(claim);
                 bytes += job.bytes();
                 match self.merge(view, &job, &mut output) {
                     Err(Error::Closed) => return Ok(false),
@@ -116,7 +135,14 @@ impl Engine {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(is_complete)
+    }
+
+    fn room_for(&self, job: &Job<'_>) -> Option<DiskClaim> {
+        // Evicting some hours of a day rewrites its segments, so none may outgrow the working room.
+        let is_dated = job.inputs[0].info.partition != UNDATED;
+        let is_too_large = is_dated && self.meter.budget().is_some_and(|budget| job.bytes() > budget.merge());
+        if is_too_large { None } else { self.claim_for_merge(job.bytes()) }
     }
 
     /// A view in which whatever has expired stays so: no write or rule can see it alive and build on it.

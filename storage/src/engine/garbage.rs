@@ -67,6 +67,9 @@ impl Garbage<'_> {
                     continue;
                 }
                 seq = rule.seq;
+                if rule.evicts.is_some() {
+                    continue;
+                }
                 match (rule.expiry, rule.prefix.is_empty(), rule.only_unset) {
                     (0, _, only_unset) => any_lasting |= !only_unset,
                     (expiry, true, false) => (any_lasting, last) = (false, expiry.max(rule.second)),
@@ -212,7 +215,7 @@ impl Layers {
     }
 
     /// The CAS of a whole version of the key that is newer than the one in `segment`.
-    fn replaced_by(&self, lookup: Lookup<'_>, segment: &Arc<Segment>) -> Result<Option<Cas>> {
+    pub fn replaced_by(&self, lookup: Lookup<'_>, segment: &Arc<Segment>) -> Result<Option<Cas>> {
         let recent = self.search_recent(lookup, |table, entry| {
             let head = table.collapse(entry, lookup.seq, &mut Chain::default()).map(|(head, _)| head);
             Ok(head.filter(|head| !head.form.needs_base()).map(|head| head.meta.cas))

@@ -1,6 +1,7 @@
 //! The memtables and segments at one moment, and how to find one key's newest version in them.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
@@ -9,6 +10,8 @@ use parking_lot::RwLock;
 use super::Engine;
 use crate::catalog::{Catalog, CollectionId};
 use crate::damage::Incident;
+use crate::eviction::EVICTED;
+use crate::items::as_of;
 use crate::log::Log;
 use crate::memtable::{Chain, Collapsed, EntryId, Memtable};
 use crate::partition::Partition;
@@ -21,11 +24,13 @@ use crate::{Error, Item, Meta, Result};
 pub(crate) struct Recent {
     pub table: RwLock<Memtable>,
     pub log: OnceLock<Log>,
+    /// How many partitions it touches. They are counted only under a disk limit.
+    pub partitions: AtomicU64,
 }
 
 impl Recent {
     pub fn new(table: Memtable) -> Arc<Self> {
-        Arc::new(Self { table: RwLock::new(table), log: OnceLock::new() })
+        Arc::new(Self { table: RwLock::new(table), log: OnceLock::new(), partitions: AtomicU64::new(0) })
     }
 }
 
@@ -109,10 +114,24 @@ impl Layers {
         self.check_no_gap_after(lookup.collection, || item.as_ref().map_or(0, |item| item.meta.seq))?;
         match &mut item {
             Some(item) => _ = self.rules.apply(lookup.collection, lookup.key, lookup.seq, &mut item.meta),
-            None if found.newest.is_some() => return Err(self.broken(lookup.key)),
-            None => {}
+            None => return found.newest.map(|meta| self.without_base(lookup, meta)).transpose(),
         }
         Ok(item)
+    }
+
+    /// A change whose base is gone. That is damage, unless the item is evicted and partly erased.
+    #[cold]
+    pub fn without_base(
+        &self,
+        Lookup { collection, key, seq, .. }: Lookup<'_>,
+        mut meta: Meta,
+    ) -> Result<Item> {
+        self.rules.apply(collection, key, seq, &mut meta);
+        if meta.expiry != EVICTED {
+            return Err(self.broken(key));
+        }
+        let (key, meta) = (Bytes::copy_from_slice(key), as_of(meta, u64::MAX));
+        Ok(Item { key, value: Bytes::new(), meta, element_bounds: Bytes::new() })
     }
 
     /// Calls `f` for each memtable that has the key, newest first, until it gives something.

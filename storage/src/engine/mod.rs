@@ -25,9 +25,11 @@ mod reclaim;
 mod replay;
 mod resume;
 mod rewind;
+mod room;
 mod rule_log;
 mod scan;
 mod seal;
+mod sift;
 mod time;
 mod view;
 mod writer;
@@ -51,13 +53,19 @@ use self::layers::Layers;
 use self::reclaim::Reclaimer;
 use self::resume::Health;
 use self::rewind::HeldFiles;
+use self::room::Room;
 use crate::Durability;
+use crate::disk::Meter;
 use crate::folder::Folder;
 use crate::manifest::Manifest;
 use crate::timekeeper::{Time, Timekeeper};
 
 pub(crate) struct Engine {
     pub folder: Folder,
+    pub meter: Arc<Meter>,
+    room: Room,
+    /// The last change that a search for garbage has seen.
+    tidied_seq: AtomicU64,
     durability: Durability,
     memtable_bytes: usize,
     timekeeper: Timekeeper,

@@ -14,8 +14,10 @@ use super::layers::{Layers, Partitions, Recent};
 use super::locate::{data_file_number, lock_or_create};
 use super::publish::open_segments;
 use super::replay::recover;
+use super::room::Room;
 use super::rule_log::recover_rules;
 use crate::clock::unix_seconds;
+use crate::disk::Meter;
 use crate::folder::Folder;
 use crate::log::Log;
 use crate::manifest::Manifest;
@@ -31,7 +33,8 @@ const LOG_LEFT_AT_CLOSE: u64 = 1 << 20;
 impl Engine {
     pub fn open(dir: &Path, options: Options) -> Result<Arc<Self>> {
         let syncs = options.durability != Durability::Never;
-        let folder = Folder::new(options.file_system, dir, syncs);
+        let meter = Meter::new(options.file_system, dir);
+        let folder = Folder::new(meter.files(), dir, syncs);
         let folder_lock = lock_or_create(&folder, options.create)?;
         let (mut manifest, are_copies_alike) = Manifest::read(&folder)?;
         // A manifest that a crash kept from standing alone may name later files, which must not be overwritten.
@@ -50,6 +53,7 @@ impl Engine {
         let logs: Vec<u64> =
             recent.iter().filter_map(|recent| recent.log.get()).map(|log| log.number).collect();
         let rules = recover_rules(&manifest, &recent);
+        let room = Room::new(&manifest, &recent);
         let layers = Layers {
             rules: Arc::new(
                 rules.ok_or_else(|| Error::damaged(dir, "a bulk expiry in the log is unreadable"))?,
@@ -65,6 +69,9 @@ impl Engine {
         };
         let engine = Arc::new_cyclic(|engine| Self {
             folder,
+            meter,
+            room,
+            tidied_seq: AtomicU64::new(0),
             durability: options.durability,
             memtable_bytes: options.memtable_bytes.min(MAX_MEMTABLE_BYTES),
             timekeeper: Timekeeper::new(options.clock, manifest.time, last_cas),
@@ -91,6 +98,7 @@ impl Engine {
             engine.health.doubt_manifest(&manifest.file_names());
             manifest.logs.retain(|info| logs.contains(&info.file));
         }
+        engine.enforce_disk_limit(manifest.catalog.disk_limit);
         drop(manifest);
         if engine.layers().recent.iter().filter_map(|recent| recent.log.get()).any(|log| log.was_left_open) {
             engine.health.doubt();
@@ -137,7 +145,7 @@ impl Engine {
         let layers = self.layers();
         let active = &layers.recent[0];
         if active.log.get().is_some() || !active.table.read().is_empty() {
-            self.active_log(&mut state, active)?.catch_up(active.table.read().ops())?;
+            self.active_log(&mut state, active)?.catch_up(active.table.read().ops(), self.meter.budget())?;
         } else {
             self.seal_waiting()?;
         }

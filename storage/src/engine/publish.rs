@@ -57,6 +57,7 @@ impl Engine {
         next.segments.retain(|segment| catalog.partitioning(segment.collection).is_some());
         drop_folded_rules(&mut next);
         next.time = self.timekeeper.known(self.visible_seq());
+        self.note_wear(&mut next);
         next.last_file_number = self.folder.last_number.load(Ordering::Relaxed);
         let files = next.file_names();
         let partitions = Arc::new(open_segments(&self.folder, &next, &self.layers().partitions, false)?);

@@ -46,12 +46,16 @@ pub(super) fn recover(folder: &Folder, manifest: &mut Manifest, now: u64) -> Res
             None => Log::resume(folder, &info, contents, table.ops().len())?,
             Some(_) => replace(folder, manifest, index, contents, &table, now)?,
         };
-        recent.insert(0, Arc::new(Recent { table: RwLock::new(table), log: log.into() }));
+        recent
+            .insert(0, Arc::new(Recent { table: RwLock::new(table), log: log.into(), partitions: 0.into() }));
         if contents.lacks_records && next.is_none() {
             let table = Memtable::new(info.first_seq + LEAP);
             let (log, info) = Log::write_whole(folder, &manifest.catalog, table.first_seq(), &[])?;
             manifest.logs.push(LogInfo { follows_gap: true, ..info });
-            recent.insert(0, Arc::new(Recent { table: RwLock::new(table), log: log.into() }));
+            recent.insert(
+                0,
+                Arc::new(Recent { table: RwLock::new(table), log: log.into(), partitions: 0.into() }),
+            );
         } else if ends_early && !contents.lacks_records {
             break;
         }

@@ -66,6 +66,7 @@ impl Engine {
             sealed_cas: current.sealed_cas,
             last_file_number: current.last_file_number,
             time: current.time,
+            wear: current.wear,
             ..saved.manifest.clone()
         };
         let ahead = self.timekeeper.ahead();

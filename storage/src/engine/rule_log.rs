@@ -14,7 +14,7 @@ use crate::{Cas, Commit, Error, Result, Xattrs};
 
 impl Engine {
     /// Commits the rule that `make` gives, which has the writer's next stamp.
-    pub fn add_rule(self: &Arc<Self>, make: impl FnOnce(&Writer) -> Result<Rule>) -> Result<(Cas, u64)> {
+    pub fn add_rule(self: &Arc<Self>, make: impl FnOnce(&mut Writer) -> Result<Rule>) -> Result<(Cas, u64)> {
         let log = |writer: &mut Writer| {
             let rule = make(writer)?;
             self.layers().check_no_gap_after(rule.collection, || 0)?;

@@ -1,5 +1,6 @@
 //! The newest version of each key in a range, across all layers.
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::rules::Rule;
 use crate::segment::{SegmentCursor, SegmentInfo};
 use crate::shared_item::Stretch;
 use crate::version::{Form, RowSink};
-use crate::{Error, Item, KeyRange, Meta, Result, SharedItem};
+use crate::{Error, Item, KeyRange, Meta, PartitionInfo, Result, SharedItem};
 
 struct RecentCursor {
     recent: Arc<Recent>,
@@ -114,18 +115,43 @@ impl View {
         self.layers.check_no_gap_after(collection, || since)?;
         let is_news =
             |rule: &Rule| rule.seq > since || is_due(Expiries { first: rule.expiry, last: rule.expiry });
-        if self.layers.rules.iter().any(|rule| rule.collection == collection && is_news(rule)) {
+        let rules = self.layers.rules.clone();
+        let news = Vec::from_iter(rules.iter().filter(|rule| rule.collection == collection && is_news(rule)));
+        // An eviction is news only in its own partitions.
+        let Some(evictions) = news.iter().map(|rule| rule.evicts.as_ref()).collect::<Option<Vec<_>>>() else {
             return self.versions(collection, range);
-        }
+        };
         let seq = self.seq;
         let runs = |table: &Memtable, start: Bound<&[u8]>| {
-            if is_due(table.expiries()) {
+            if is_due(table.expiries()) || !evictions.is_empty() {
                 table.runs(collection, start, seq).map(Some)
             } else {
                 [Some(table.changed(collection, start, since, seq)), None]
             }
         };
-        self.versions_from(collection, range, runs, |info| info.last_seq > since || is_due(info.expiries))
+        self.versions_from(collection, range, runs, |info| {
+            info.last_seq > since
+                || is_due(info.expiries)
+                || evictions.iter().any(|it| it.touches(info.partition))
+        })
+    }
+
+    /// A collection's partitions in order, with those that are only in memtables.
+    pub fn partition_infos(&self, collection: CollectionId) -> Vec<PartitionInfo> {
+        let mut all = BTreeMap::new();
+        let mut add = |partition: Partition, bytes: u64, first_seq: u64| {
+            let day = (partition != UNDATED).then_some(partition);
+            let info = all.entry(partition).or_insert(PartitionInfo { day, bytes: 0, first_seq });
+            (info.bytes, info.first_seq) = (info.bytes + bytes, info.first_seq.min(first_seq));
+        };
+        for info in self.segments().filter(|info| info.collection == collection) {
+            add(info.partition, info.len, info.span.0);
+        }
+        let partitioning = self.catalog().partitioning(collection).unwrap_or_default();
+        for table in self.layers.recent.iter().map(|recent| recent.table.read()) {
+            table.keys_in(collection).for_each(|key| add(partitioning.of(key), 0, table.first_seq()));
+        }
+        all.into_values().collect()
     }
 
     /// Like `versions`, but leaves out the keys that damage hides, and holds the others in memory.

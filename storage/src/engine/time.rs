@@ -21,6 +21,10 @@ impl Engine {
         time
     }
 
+    pub fn read_clock(&self) -> crate::ClockReading {
+        self.timekeeper.read(self.visible_seq(), self.opened_seq)
+    }
+
     /// Trusts the wall clock, however far it has leapt.
     pub fn trust_clock(&self) {
         self.timekeeper.trust_leap(self.visible_seq());

@@ -6,8 +6,10 @@ use super::commit::Writing;
 use super::intact::{Stored, newest_intact};
 use super::layers::{Layers, Lookup};
 use super::measure::Edit;
+use super::room::Touched;
 use crate::catalog::{Catalog, CollectionId};
 use crate::delta::Delta;
+use crate::disk::Load;
 use crate::item::{CAS_COUNTER_BITS, Content, Splice, Traits};
 use crate::memtable::{Change, Memtable, Payload, Savepoint, Tip};
 use crate::row::Row;
@@ -33,6 +35,7 @@ pub(crate) struct Writer<'a> {
     start: Option<Savepoint>,
     ops_limit: usize,
     is_observed: bool,
+    load: Load,
 }
 
 /// One item, and the metadata of its next version.
@@ -52,7 +55,7 @@ impl<'a> Writer<'a> {
         let is_observed = tap.map(|tap| tap.begin(time.now)).is_some();
         let table = layers.recent[0].table.write();
         let (start, ops_limit) = (Some(table.savepoint()), table.ops().len() + MAX_BATCH_BYTES);
-        Self { layers, table, state, time, start, ops_limit, is_observed }
+        Self { layers, table, state, time, start, ops_limit, is_observed, load: Load::Bookkeeping }
     }
 
     #[inline]
@@ -295,6 +298,15 @@ impl<'a> Writer<'a> {
         &self.table
     }
 
+    pub(super) fn table_and_touched(&mut self) -> (&Memtable, &mut Touched) {
+        (&self.table, &mut self.state.touched)
+    }
+
+    /// The most dispensable thing that it has written.
+    pub(super) fn load(&self) -> Load {
+        self.load
+    }
+
     /// Whether a rule may have changed this version since the table got it.
     #[inline]
     pub fn is_overruled(&self, tip: Tip) -> bool {
@@ -305,6 +317,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn append_at(&mut self, tip: Tip, row: Row<'_>, len: usize) -> Result<Tip> {
         self.check_room(len)?;
+        self.load = Load::Data;
         let cas = self.issue_cas();
         self.table.append_row(tip.entry, cas, row, len);
         Ok(self.table.tip(tip.entry))
@@ -317,6 +330,11 @@ impl<'a> Writer<'a> {
     fn write_tip(&mut self, target: Target<'_>, size: usize, payload: Payload<'_>) -> Result<Tip> {
         self.check_room(0)?;
         let (Target { collection, key, previous, expiry, traits }, cas) = (target, self.issue_cas());
+        self.load = self.load.max(match (collection, traits.content, payload) {
+            (CollectionId::CHECKPOINTS | CollectionId::RULES, ..) => Load::Bookkeeping,
+            (_, Content::Tombstone(_), Payload::Put(_)) if traits.xattrs.is_empty() => Load::Upkeep,
+            _ => Load::Data,
+        });
         let entry =
             self.table.write(&Change { collection, key, previous, cas, size, expiry, traits }, payload);
         Ok(self.table.tip(entry))

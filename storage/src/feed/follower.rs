@@ -1,6 +1,6 @@
 //! Followers: readers of the change feed whose place the store keeps, and waits for.
 
-use super::keeping::{CLEARED, kept_after};
+use super::keeping::kept_after;
 use super::unseen::{self, seen_until};
 use super::{Changes, Cursor, Point};
 use crate::catalog::CollectionId;
@@ -152,7 +152,7 @@ impl Horizon {
     }
 
     fn is_unseen(&self, meta: &Meta) -> bool {
-        meta.seq > self.seen_until && meta.removal().is_none() && meta.expiry != CLEARED
+        meta.seq > self.seen_until && unseen::is_for_sending(meta)
     }
 
     /// Whether a tombstone or an expired item can be forgotten.

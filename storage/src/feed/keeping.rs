@@ -10,6 +10,7 @@ use super::unseen::{Replaced, seen_until};
 use super::{Changes, Cursor, Follower, Point};
 use crate::catalog::{Catalog, CollectionId};
 use crate::engine::{View, Writer};
+use crate::eviction::EVICTED;
 use crate::item::{Content, Traits};
 use crate::{Commit, Datatype, Error, Item, Items, KeyRange, Meta, Owner, Removal, Result, Snapshot, Xattrs};
 
@@ -34,7 +35,7 @@ pub struct Ending {
 impl Ending {
     /// Whether the version had expired by this Unix time.
     pub(super) fn is_expiry_by(self, second: u32) -> bool {
-        (1..=second).contains(&self.expiry)
+        (1..=second).contains(&self.expiry) && self.expiry != EVICTED
     }
 
     /// Whether that had happened at `point`.
@@ -201,9 +202,12 @@ impl Writer<'_> {
     ) -> Result<T> {
         let is_eviction = traits.content == Content::Tombstone(Removal::Eviction);
         let remains = match previous {
-            Some(meta) if (is_eviction || !meta.is_live(self.now())) && meta.removal().is_none() => {
-                self.worth_keeping(collection, key, (!is_eviction).then_some(meta.seq))?
-            }
+            Some(meta) if (is_eviction || !meta.is_live(self.now())) && meta.removal().is_none() => self
+                .worth_keeping(
+                    collection,
+                    key,
+                    (!is_eviction && meta.expiry != EVICTED).then_some(meta.seq),
+                )?,
             _ => None,
         };
         // This goes first, since its caller may have counted on the next CAS.
@@ -245,7 +249,7 @@ pub(super) fn plain(content: Content) -> Traits {
 }
 
 /// The point that all for whom a collection's values are kept have passed.
-pub(super) fn kept_after(view: &View, collection: CollectionId) -> Result<Point> {
+pub(crate) fn kept_after(view: &View, collection: CollectionId) -> Result<Point> {
     view.catalog().keepers(collection).try_fold(Point::END, |all, (name, _)| {
         let checkpoint = match view.item(CHECKPOINTS, &key_of(collection, name)) {
             Err(Error::Damaged { .. }) => None,

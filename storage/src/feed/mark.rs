@@ -1,10 +1,10 @@
-//! One number for each collection, which its writers keep beside the checkpoints and no reader of it sees.
+//! A number and some notes for each collection, which are kept beside the checkpoints and no reader of it sees.
 
 use super::keeping::plain;
 use crate::catalog::CollectionId;
 use crate::engine::Writer;
 use crate::item::Content;
-use crate::{Error, Result};
+use crate::{Bytes, Collection, Error, Result};
 
 const CHECKPOINTS: CollectionId = CollectionId::CHECKPOINTS;
 
@@ -13,7 +13,27 @@ fn key_of(collection: CollectionId) -> [u8; 5] {
     [0xfe, a, b, c, d]
 }
 
+fn note_key(collection: CollectionId, name: &str) -> Vec<u8> {
+    [&key_of(collection)[..], b":", name.as_bytes()].concat()
+}
+
+impl Collection {
+    /// The JSON that [`Transaction::set_note`](crate::Transaction::set_note) last gave a name, unless damage hides it.
+    pub fn note(&self, name: &str) -> Result<Option<Bytes>> {
+        match self.store().engine().view().item(CHECKPOINTS, &note_key(self.id(), name)) {
+            Err(Error::Damaged { .. }) => Ok(None),
+            item => Ok(item?.map(|item| item.value)),
+        }
+    }
+}
+
 impl Writer<'_> {
+    pub(crate) fn set_note(&mut self, collection: CollectionId, name: &str, json: &[u8]) -> Result<()> {
+        let key = note_key(collection, name);
+        let (previous, _) = self.replaced(CHECKPOINTS, &key)?;
+        self.put(CHECKPOINTS, &key, previous.as_ref(), 0, &plain(Content::Binary), json).map(drop)
+    }
+
     /// 0 if there is none, or if damage hides it.
     pub(crate) fn mark(&self, collection: CollectionId) -> Result<u32> {
         let item = match self.item(CHECKPOINTS, &key_of(collection)) {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use follower::Follower;
 pub(crate) use follower::Horizon;
-pub(crate) use keeping::CLEARED;
+pub(crate) use keeping::{CLEARED, kept_after};
 pub use keeping::{Ending, KeptValue, KeptValues};
 pub(crate) use side_table::Turns;
 pub use side_table::{SideRows, SideTable, Written};
@@ -27,7 +27,7 @@ use crate::items::as_of;
 use crate::{Collection, KeyRange, Meta, Result, Snapshot, Store};
 
 /// A moment in a store's history. It has a time as well, because an item expires without being written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Point {
     seq: u64,
     second: u32,
@@ -51,7 +51,7 @@ impl Point {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Pass {
     until: Point,
     /// The last change given, or an empty key at the start of a collection.
@@ -60,7 +60,7 @@ struct Pass {
 }
 
 /// A place in the change feed. The default is the beginning. It can be kept, through serde.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cursor {
     since: Point,
     pass: Option<Pass>,

@@ -210,7 +210,7 @@ impl Snapshot {
         Self::new(&self.store, self.view.clone().at_time_of(&other.view))
     }
 
-    fn check_not_restored(&self) -> Result<()> {
+    pub(crate) fn check_not_restored(&self) -> Result<()> {
         let is_same = self.store.engine().restores() == self.restores();
         if is_same { Ok(()) } else { Err(Error::InvalidArgument("the store has been restored meanwhile")) }
     }

@@ -11,7 +11,8 @@ use super::{Change, Changes, Follower, SideTable};
 use crate::catalog::{Catalog, CollectionId};
 use crate::clock::unix_seconds;
 use crate::engine::{View, Writer};
-use crate::{Error, Item, Items, KeyRange, Owner, Result, SharedItem};
+use crate::eviction::EVICTED;
+use crate::{Error, Item, Items, KeyRange, Meta, Owner, Result, SharedItem};
 
 /// The kind of definition that names such a follower. Its collection owns it.
 const KEEPER: &str = "unseen-keeper";
@@ -68,7 +69,7 @@ impl Changes {
     /// The next change that wrote a value, even if that has expired since.
     pub fn next_written(&mut self) -> Result<Option<Change<'_>>> {
         while let Some(meta) = self.advance().inspect_err(|_| self.versions = None)? {
-            if meta.seq > self.cursor.since.seq && meta.removal().is_none() && meta.expiry != CLEARED {
+            if meta.seq > self.cursor.since.seq && is_for_sending(&meta) {
                 return Ok(self.change(meta));
             }
         }
@@ -89,6 +90,11 @@ impl Changes {
         Ok(remains
             .filter_map(move |item| item.map(|it| Replaced::of(it).filter(|it| it.seq > since)).transpose()))
     }
+}
+
+/// Whether a version has a value that was neither cleared nor evicted.
+pub(super) fn is_for_sending(meta: &Meta) -> bool {
+    meta.removal().is_none() && meta.expiry != CLEARED && meta.expiry != EVICTED
 }
 
 pub(super) fn checkpoint_keys(catalog: &Catalog, collection: CollectionId) -> impl Iterator<Item = Vec<u8>> {

@@ -36,7 +36,7 @@ impl Collection {
     fn add_rule(&self, expiry: Expiry, options: ExpireOptions<'_>, erases: bool) -> Result<Mutation> {
         let (ExpireOptions { prefix, only_unset }, collection) = (options, self.id());
         self.store().refresh(|id| id == collection)?;
-        let make = |writer: &Writer| {
+        let make = |writer: &mut Writer| {
             if !prefix.is_empty() {
                 check_key(writer.catalog(), collection, prefix)?;
             }
@@ -51,6 +51,7 @@ impl Collection {
                 seq,
                 cas: cas.0,
                 erases,
+                evicts: None,
             })
         };
         self.store().engine().add_rule(make).map(Mutation::new)

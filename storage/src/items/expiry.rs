@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::catalog::{Catalog, CollectionId};
 use crate::clock::unix_seconds;
+use crate::eviction::EVICTED;
 use crate::item::{Content, Traits};
 use crate::{Error, Meta, Removal, Result};
 
@@ -43,6 +44,8 @@ impl Expiry {
             Self::After(wait) => {
                 wait.as_secs().saturating_add(u64::from(now) + u64::from(wait.subsec_nanos() > 0))
             }
+            // That second marks an eviction. The next is as long ago.
+            Self::At(time) if time == u64::from(EVICTED) => time + 1,
             Self::At(time) => time,
         };
         let asked = u32::try_from(asked).map_err(|_| Error::ExpiryTooLate)?;
@@ -70,5 +73,6 @@ pub(crate) fn as_of(meta: Meta, now: u64) -> Meta {
     if meta.removal().is_some() || meta.is_live(now) {
         return meta;
     }
-    Meta { size: 0, traits: Arc::new(tombstone_traits(&meta.traits, Removal::Expiry)), ..meta }
+    let removal = if meta.expiry == EVICTED { Removal::Eviction } else { Removal::Expiry };
+    Meta { size: 0, traits: Arc::new(tombstone_traits(&meta.traits, removal)), ..meta }
 }
