@@ -122,7 +122,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Calls `next` for each row that has a result, or with `top` at least for those that sort first.
-    fn rows(&mut self, block: &Block, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
+    pub(super) fn rows(&mut self, block: &Block, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
         let mut named = |runner: &mut Self| runner.set(&block.aliases).and_then(|()| next(runner));
         let grouped = |runner: &mut Self, next: Next<'_, 'a>| match &block.group {
             Some(group) => runner.group(block, group, next),

@@ -216,9 +216,12 @@ impl Runner<'_> {
     fn record(&mut self, names: &[Text], values: &[Expr]) -> Result<Value> {
         let mut fields = EcoVec::with_capacity(names.len());
         for (name, value) in names.iter().zip(values) {
-            match self.evaluate(value)? {
-                Value::Missing => {}
-                value => fields.push((name.clone(), value)),
+            let value = match peek(&self.frame.slots, value) {
+                Some(value) => value.clone(),
+                None => self.evaluate(value)?,
+            };
+            if !value.is_missing() {
+                fields.push((name.clone(), value));
             }
         }
         Ok(Value::Object(Object::from_sorted(fields)))

@@ -14,6 +14,7 @@ mod estimate;
 mod explain;
 mod expr;
 mod join_order;
+mod joins;
 mod lookup;
 mod matching;
 mod needs;

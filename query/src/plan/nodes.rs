@@ -10,7 +10,7 @@ use crate::{Text, Value};
 use super::vectorize::{MAX_NODES, Maker, path_from};
 
 impl Maker<'_> {
-    fn add(&mut self, level: Level, kind: NodeKind) -> NodeId {
+    pub(super) fn add(&mut self, level: Level, kind: NodeKind) -> NodeId {
         self.pipeline.nodes.push(Node { level, kind });
         self.pipeline.nodes.len() - 1
     }
@@ -50,6 +50,11 @@ impl Maker<'_> {
         }
         if let Some(path) = path_from(expr, self.meta) {
             return Some((path == ["id"]).then(|| self.add(Level::Documents, NodeKind::Key)));
+        }
+        if let Some(probe) = self.probe_of(expr) {
+            return Some(Some(
+                self.add(self.pipeline.nodes[probe].level, NodeKind::Joined(probe, expr.clone())),
+            ));
         }
         if let Expr::Variable(slot) = expr
             && self.own.contains(slot)
@@ -150,6 +155,7 @@ impl Maker<'_> {
     fn is_leaf(&self, expr: &Expr) -> bool {
         match expr {
             Expr::Variable(slot) => self.own.contains(slot),
+            _ if self.probe_of(expr).is_some() => true,
             _ if self.roots().any(|root| path_from(expr, root).is_some()) => true,
             _ => {
                 array_use(expr).is_some_and(|(array, _)| path_from(array, self.document).is_some())

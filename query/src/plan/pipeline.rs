@@ -5,7 +5,7 @@
 
 use settee_storage::columns::Level;
 
-use super::{Expr, Slot, Step};
+use super::{Block, Expr, Join, Slot, Step};
 use crate::Text;
 
 pub(crate) type NodeId = usize;
@@ -20,6 +20,7 @@ pub(crate) struct Pipeline {
     /// The slot of their positions in the array.
     pub position: Option<Slot>,
     pub tests: Vec<Test>,
+    pub builds: Vec<Build>,
     /// The steps that each row still goes through, once its document and element are in their slots.
     pub rest: Vec<Step>,
     /// Whether `rest` turns each row into exactly one.
@@ -31,6 +32,16 @@ pub(crate) struct Pipeline {
     pub grouping: Option<Grouping>,
     /// The first key of ORDER BY, if rows can be ruled out by it.
     pub sort_key: Option<NodeId>,
+}
+
+/// How the table of a [`NodeKind::Probe`] is filled.
+#[derive(Clone)]
+pub(crate) struct Build {
+    pub probe: NodeId,
+    /// Its aliases are a row's keys, and then its fields.
+    pub source: Block,
+    /// The [`NodeKind::Joined`] that reads each field.
+    pub fields: Vec<NodeId>,
 }
 
 /// A path in a row, which what follows the pipeline reads from a slot of its own.
@@ -68,6 +79,10 @@ pub(crate) enum NodeKind {
     /// Times or numbers rounded down to a multiple of so many milliseconds or units, where that is quick to do. Its
     /// user gives the same result either way.
     Coarse(NodeId, i64),
+    /// The number of the row that has these keys in a join's table, or 0.
+    Probe(Vec<NodeId>, Box<Join>),
+    /// A path in the row that a probe has found.
+    Joined(NodeId, Expr),
     Map(Box<Map>),
 }
 

@@ -5,13 +5,10 @@ use settee_storage::columns::{self, Level};
 use settee_storage::{Collection, Snapshot};
 
 use super::nodes::renew_memos;
-use super::pipeline::{Grouping, NodeId, Output, Pipeline, Shortcut, Test};
-use super::{
-    Access, Block, Body, Comprehension, Expr, Join, Layout, Operator, Part, Query, Slot, Slots, Source, Step,
-    Subquery,
-};
+use super::pipeline::{Grouping, NodeId, Output, Pipeline, Test};
+use super::{Access, Block, Body, Comprehension, Expr, Join, Layout, Part, Slot, Slots, Source, Step};
 use crate::Text;
-use crate::syntax::{ComprehensionKind, Unary};
+use crate::syntax::ComprehensionKind;
 
 /// A wider or longer statement gains little, and would take long to plan.
 pub(super) const MAX_NODES: usize = 512;
@@ -25,7 +22,7 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
     }
 }
 
-fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {
+pub(super) fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {
     let Some(Step::Join(scan)) = block.steps.first() else { return None };
     let Join { source, table: None, meta: Some(meta), slot, on, .. } = &**scan else { return None };
     let collection = match source {
@@ -65,6 +62,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
             element: None,
             position: None,
             tests: Vec::new(),
+            builds: Vec::new(),
             rest: Vec::new(),
             is_complete: true,
             outputs: None,
@@ -94,6 +92,7 @@ fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Opti
         return None;
     }
     maker.read_outputs(block);
+    maker.plan_builds();
     Some(maker.pipeline)
 }
 
@@ -152,7 +151,7 @@ impl Maker<'_> {
                     self.pipeline.position = join.meta;
                     return join.on.iter().for_each(|condition| self.test(condition.clone()));
                 }
-                self.pipeline.is_complete &= self.attempt(|maker| maker.lookup(join)).is_some();
+                self.pipeline.is_complete &= self.join(join).is_some();
             }
         }
         self.pipeline.rest.push(step.clone());
@@ -229,44 +228,6 @@ impl Maker<'_> {
         let mut parts = Vec::new();
         condition.into_iter().for_each(|condition| condition.clone().split_into(&mut parts));
         parts.iter().map(|part| self.node(part)).collect()
-    }
-
-    /// A join is a query for each different key, which is quick if few differ and each has at most one match.
-    fn lookup(&mut self, join: &Join) -> Option<()> {
-        if join.nest || matches!(join.source, Source::Unnest(_)) {
-            return None;
-        }
-        let row = Expr::Operation(Operator::Array, join.slots().map(Expr::Variable).collect());
-        let mut block = Block::new(vec![Step::Join(Box::new(Join { outer: false, ..join.clone() }))], row);
-        block.limit = Some(Expr::Constant(2.into()));
-        join.slots().for_each(|slot| _ = self.own.remove(&slot));
-        let query = Query {
-            slots: join.slot..join.meta.unwrap_or(join.slot) + 1,
-            body: Body::Block(Box::new(block)),
-        };
-        let matches = Subquery::new(query, None, String::new());
-        let node = self.map(Expr::Subquery(Box::new(matches)), Shortcut::Matches);
-        self.own.extend(join.slots());
-        let slot = self.layout.slot("matches");
-        self.own.insert(slot);
-        self.variables.insert(slot, node?);
-        let element = |array, index: usize| {
-            Expr::Operation(Operator::Element, vec![array, Expr::Constant(index.into())])
-        };
-        for (index, own) in join.slots().enumerate() {
-            self.joined.insert(own, element(element(Expr::Variable(slot), 0), index));
-        }
-        if !join.outer {
-            let exists =
-                self.node(&Expr::Operation(Operator::Unary(Unary::Exists), vec![Expr::Variable(slot)]))?;
-            self.pipeline.tests.push(Test::Holds(exists));
-        } else {
-            // This always holds, but it finds the rows that have several matches.
-            let checked =
-                self.node(&Expr::Operation(Operator::Unary(Unary::IsValued), vec![Expr::Variable(slot)]))?;
-            self.pipeline.tests.push(Test::Holds(checked));
-        }
-        Some(())
     }
 
     fn finish(&mut self, block: &mut Block) {

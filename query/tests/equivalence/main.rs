@@ -68,6 +68,12 @@ fn compare_on(seeds: impl Iterator<Item = u64>, other: impl Fn(Request) -> Reque
             for _ in 0..STATEMENTS_PER_ROUND {
                 data.change_a_little();
                 let statement = statements::random(&mut data.random);
+                let other = |request| {
+                    let request = other(request);
+                    // A window's partition has to fit.
+                    let times = if statement.text.contains("PARTITION BY b.start") { 4 } else { 1 };
+                    Request { memory_limit: request.memory_limit * times, ..request }
+                };
                 let [expected, found] =
                     [plain(), other(plain())].map(|request| rows(&engine, &statement, request));
                 match (&expected, &found) {

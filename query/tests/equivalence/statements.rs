@@ -57,6 +57,10 @@ const OF_READINGS: &[&str] = &[
 ];
 const JOINS: &[&str] = &[
     "JOIN devices d ON d.serial = b.serial",
+    "LEFT JOIN devices d ON d.serial = b.serial AND d.floor > 1",
+    "JOIN devices d ON d.serial = b.serial AND d.floor = b.at.level",
+    "JOIN devices e ON e.serial = b.serial LEFT JOIN (SELECT RAW x FROM devices x) d ON d.floor = e.floor",
+    "LEFT JOIN (SELECT floor, MAX(site) AS site FROM devices GROUP BY floor) d ON d.floor = b.at.level",
     "LEFT JOIN devices d ON KEYS 'device::' || b.serial",
     "JOIN devices d ON META(d).id = 'device::' || b.serial AND d.floor > b.at.level",
     "LET d = (SELECT RAW e FROM devices e WHERE e.serial = b.serial ORDER BY e.floor)[0]",
@@ -77,8 +81,11 @@ pub fn random(random: &mut Rng) -> Statement {
         from += maker.pick(&[" UNNEST b.readings r", " UNNEST b.readings r", " LEFT UNNEST b.readings r"]);
         maker.values.extend(OF_READINGS.repeat(2).into_iter().chain(["UNNEST_POS(r)"]));
     }
-    if maker.random.u8(..4) == 0 {
-        from = format!("{from} {}", maker.pick(JOINS));
+    if maker.random.u8(..3) == 0 {
+        let by_element =
+            "JOIN (SELECT site, MIN(floor) AS floor FROM devices GROUP BY site) d ON d.site = r.gps.site";
+        let join = if is_unnested && maker.random.u8(..8) == 0 { by_element } else { maker.pick(JOINS) };
+        from = format!("{from} {join}");
         maker.values.extend(["d.site", "d.floor", "d.site || b.serial", "d.serial"].repeat(5));
     }
     let conditions: Vec<_> = (0..maker.random.u8(..3)).map(|_| maker.condition(is_unnested)).collect();

@@ -191,6 +191,9 @@ impl<'b> Batch<'b> {
         }
         let column = self.column(node, worker)?;
         let domain = &column.domain;
+        if let NodeKind::Probe(..) = self.pipeline.nodes[node].kind {
+            return Ok(rows::within(&column, &rows, 1..domain.len()));
+        }
         if !domain.run_codes().is_empty() {
             return Ok(with_codes!(column, |codes| rows::select(codes, &rows, |code| domain
                 .value(to_u64(code))

@@ -55,6 +55,8 @@ impl Batch<'_> {
             NodeKind::Coarse(input, unit) => {
                 self.column(*input, worker).map(|input| coarse(&input, *unit).unwrap_or(input))?
             }
+            NodeKind::Probe(keys, _) => self.probe(node, keys, worker)?,
+            NodeKind::Joined(probe, _) => self.joined(node, *probe, worker)?,
             NodeKind::Map(map) => crate::budget::with_stack(|| self.map(node, map, worker))?,
         };
         Ok(self.columns[node].insert(column).clone())

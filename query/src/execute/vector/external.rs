@@ -38,13 +38,14 @@ impl<'p> ExternalJob<'p> {
             return None;
         };
         let Source::External(scan) = &join.source else { return None };
-        let job = Job { pipeline, join, later_steps, sees_system_xattrs: false };
+        let job = Job { pipeline, join, later_steps, sees_system_xattrs: false, tables: &[] };
         (runner.context.request.min_items_for_vectors < usize::MAX).then_some(Self { job, scan })
     }
 
     /// Calls `next` for each row, or with `top` at least for those that sort first.
     pub fn rows<'a>(self, runner: &mut Runner<'a>, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
-        let Self { job, scan } = self;
+        let tables = self.job.build_tables(runner);
+        let (job, scan) = (Job { tables: &tables, ..self.job }, self.scan);
         let (pieces, top) = (runner.pieces(job.join, scan, &job.join.on)?, top.zip(job.pipeline.sort_key));
         let test = |worker: &mut Worker, chunk: &Chunk| {
             let mut batch = self.tested(chunk, worker)?;
@@ -75,7 +76,8 @@ impl<'p> ExternalJob<'p> {
     }
 
     pub fn groups<'g, 'a>(self, runner: &mut Runner<'a>, plan: &'g Group) -> Result<Groups<'g, 'a>> {
-        let Self { job, scan } = self;
+        let tables = self.job.build_tables(runner);
+        let (job, scan) = (Job { tables: &tables, ..self.job }, self.scan);
         let pieces = runner.pieces(job.join, scan, &job.join.on)?;
         let shares = in_any_order(runner, pieces, &|runner, chunks| {
             let mut groups = Groups::new(plan, runner)?;
@@ -137,7 +139,8 @@ impl<'p> ExternalJob<'p> {
         passed: Option<Passed>,
         next: Next<'_, 'a>,
     ) -> Flow {
-        let Self { job, scan } = self;
+        let tables = self.job.build_tables(runner);
+        let (job, scan) = (Job { tables: &tables, ..self.job }, self.scan);
         let Some(Passed { rows, outputs }) = passed else {
             return runner.chunk_rows(job.join, scan, &job.join.on, chunk, &mut |runner| {
                 runner.drawn.clear();

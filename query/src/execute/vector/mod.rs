@@ -13,6 +13,7 @@ mod emit;
 mod external;
 mod given;
 mod load;
+mod probe;
 mod recode;
 mod rows;
 mod top;
@@ -30,6 +31,7 @@ pub(super) use top::Top;
 
 use self::aggregate::Share;
 use self::batch::Batch;
+use self::probe::Table;
 use super::group::Groups;
 use super::{Flow, MORE, Next, Runner, go_on};
 use crate::budget::{Reservation, with_stack};
@@ -50,6 +52,8 @@ pub(super) struct Job<'p> {
     join: &'p Join,
     later_steps: &'p [Step],
     sees_system_xattrs: bool,
+    /// Those of the pipeline's tables that could be built.
+    tables: &'p [Table<'p>],
 }
 
 /// One thread's part in a job.
@@ -120,6 +124,15 @@ impl<'p> Job<'p> {
         Ok(blocks)
     }
 
+    fn build_tables<'a>(self, runner: &mut Runner<'a>) -> Vec<Table<'a>> {
+        let builds = self.pipeline.builds.iter();
+        builds.filter_map(|build| with_stack(|| Table::build(build, runner)).ok()).collect()
+    }
+
+    fn table(self, probe: NodeId) -> Result<&'p Table<'p>> {
+        self.tables.iter().find(|table| table.probe == probe).ok_or_else(compute::unsuited)
+    }
+
     fn loose<'a>(self, runner: &mut Runner<'a>, blocks: &Blocks, next: Next<'_, 'a>) -> Flow {
         for key in &blocks.loose {
             if let Some(version) = runner.context.version(&self.scan().collection, key)? {
@@ -186,12 +199,14 @@ impl<'a> Runner<'a> {
         let is_worth_it = context.staged.is_none()
             && context.snapshot.has_about(&scan.collection, context.request.min_items_for_vectors)?;
         let sees_system_xattrs = context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
-        Ok(is_worth_it.then_some(Job { pipeline, join, later_steps, sees_system_xattrs }))
+        Ok(is_worth_it.then_some(Job { pipeline, join, later_steps, sees_system_xattrs, tables: &[] }))
     }
 
     /// Calls `next` for each row, or with `top` at least for those that sort first.
     pub(super) fn vector_rows(&mut self, job: Job, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
         let blocks = job.blocks(self)?;
+        let tables = job.build_tables(self);
+        let job = Job { tables: &tables, ..job };
         let (level, top) = (job.pipeline.level(), top.zip(job.pipeline.sort_key));
         // The rows may be few that are wanted, so the blocks are taken in waves that grow.
         let (mut left, mut wave) = (&blocks.blocks[..], if top.is_some() { usize::MAX } else { 8 });
@@ -230,6 +245,8 @@ impl<'a> Runner<'a> {
 
     pub(super) fn vector_groups<'p>(&mut self, job: Job, plan: &'p Group) -> Result<Groups<'p, 'a>> {
         let blocks = job.blocks(self)?;
+        let tables = job.build_tables(self);
+        let job = Job { tables: &tables, ..job };
         let shares = job.share(
             self,
             &blocks.blocks,
