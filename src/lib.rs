@@ -15,6 +15,8 @@
 
 pub mod formats;
 pub mod ingest;
+#[cfg(feature = "server")]
+pub mod intake;
 pub mod lab;
 #[cfg(feature = "lake")]
 pub mod lake;

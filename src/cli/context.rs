@@ -127,6 +127,10 @@ pub trait StoreSource: Send {
         Err(settee::Error::InUse(self.dir().to_owned()))
     }
 
+    /// Has the store opened with little memory, as a gateway on a small machine needs.
+    #[cfg(feature = "server")]
+    fn be_frugal(&mut self) {}
+
     /// The store, if the command has asked for it.
     fn in_use(&self) -> Option<&Store>;
 

@@ -15,6 +15,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[cfg(feature = "server")]
 const TEMP_MEMTABLE_BYTES: usize = 128 << 20;
 
+/// A gateway's memory for recent changes, of which twice is in use during a seal, and for items that were read.
+const FRUGAL_MEMTABLE_BYTES: usize = 4 << 20;
+const FRUGAL_CACHE_BYTES: usize = 2 << 20;
+
 /// What the process that has the store says when it is asked to serve this one.
 #[cfg_attr(not(unix), expect(dead_code))]
 pub enum Answer {
@@ -32,18 +36,22 @@ pub struct Folder {
     opened: Option<(Store, Host)>,
     owner: Option<Owner>,
     is_temporary: bool,
+    is_frugal: bool,
 }
 
 impl Folder {
     pub fn new(dir: PathBuf, durability: Durability) -> Self {
-        Self { dir, durability, opened: None, owner: None, is_temporary: false }
+        Self { dir, durability, opened: None, owner: None, is_temporary: false, is_frugal: false }
     }
 
     fn store(&mut self, create: bool) -> Result<Store> {
         if let Some((store, _)) = &self.opened {
             return Ok(store.clone());
         }
-        let options = Options { create, durability: self.durability, ..Options::default() };
+        let mut options = Options { create, durability: self.durability, ..Options::default() };
+        if self.is_frugal {
+            (options.memtable_bytes, options.cache_bytes) = (FRUGAL_MEMTABLE_BYTES, FRUGAL_CACHE_BYTES);
+        }
         let mut deadline = Instant::now() + PATIENCE;
         loop {
             let in_use = match Store::open_with(&self.dir, options.clone()) {
@@ -91,6 +99,11 @@ impl StoreSource for Folder {
         (self.dir, self.is_temporary) = (store.dir().to_owned(), true);
         self.opened = Some((store.clone(), Host::start(&store, Durability::Never)));
         Ok(store)
+    }
+
+    #[cfg(feature = "server")]
+    fn be_frugal(&mut self) {
+        self.is_frugal = true;
     }
 
     fn in_use(&self) -> Option<&Store> {

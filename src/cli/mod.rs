@@ -25,6 +25,8 @@ mod generate;
 mod help;
 mod import;
 mod ingest;
+#[cfg(feature = "server")]
+mod intake;
 mod interrupt;
 mod items;
 mod keys;

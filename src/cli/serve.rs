@@ -19,6 +19,8 @@ use super::{Context, Failure, Messages, Result, Status};
 #[command(after_help = "Examples:
   settee serve --temp --bucket travel.inventory.hotels
   settee serve --temp --port 0 --json
+  settee serve --mqtt 1883 --mqtt-topic 'sensors/{device}/{field}'
+  settee serve --mqtt-broker mqtt://localhost:1883 --mqtt-topic 'zigbee2mqtt/{device}'
   settee serve --data /var/lib/settee --advertise db.example.com,kv=31210,mgmt=38091")]
 pub struct Serve {
     /// Serve an empty store that never syncs and is removed at the end, in place of --data
@@ -55,6 +57,8 @@ pub struct Serve {
     /// That certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    intake: super::intake::IntakeFlags,
 }
 
 fn port(text: &str) -> Result<(Option<Endpoint>, u16), String> {
@@ -107,6 +111,7 @@ struct ReadyTls {
     kv: Option<u16>,
     mgmt: Option<u16>,
     query: Option<u16>,
+    mqtt: Option<u16>,
     analytics: Option<u16>,
 }
 
@@ -118,6 +123,7 @@ impl From<ServerError> for Failure {
                 Self::WrongUsage(format!("{cause}; set CB_PASSWORD, --password or --password-file"))
             }
             ServerError::Access(AccessError::Invalid { .. }) => Self::WrongUsage(cause.to_string()),
+            ServerError::Option(_) => Self::WrongUsage(cause.to_string()),
             ServerError::Listen { .. } => Self::Failed(format!("{cause}; --port 0 picks free ports")),
             _ => Self::Failed(cause.to_string()),
         }
@@ -142,7 +148,11 @@ impl Serve {
         if self.stop_on_stdin {
             interrupt.raise_on_input(std::mem::replace(&mut context.stdin, Box::new(std::io::empty())));
         }
-        let mut bound = Server::bind(self.config(global)?)?;
+        let config = self.intake.add_to(self.config(global)?, global, &context.stderr)?;
+        if config.has_mqtt() {
+            context.store.be_frugal();
+        }
+        let mut bound = Server::bind(config)?;
         let opened = if self.temp { context.store.open_temp() } else { context.store.open_or_create() };
         // A server cannot work by way of another process.
         drop(context.store.take_owner());
@@ -228,6 +238,7 @@ fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<(
         kv: secure(Service::Kv),
         mgmt: secure(Service::Mgmt),
         query: secure(Service::Query),
+        mqtt: secure(Service::Mqtt),
         analytics: secure(Service::Analytics),
     });
     let ready = Ready {
@@ -236,7 +247,7 @@ fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<(
         kv: port(Service::Kv),
         mgmt: port(Service::Mgmt),
         query: port(Service::Query),
-        mqtt: None,
+        mqtt: port(Service::Mqtt),
         analytics: port(Service::Analytics),
         data: context.store.dir().to_string_lossy().into_owned().into(),
     };

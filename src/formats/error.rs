@@ -5,6 +5,8 @@ use std::io;
 
 use super::MAX_RECORD_BYTES;
 
+pub(super) const NO_TIMESTAMP: &str = "the line has no timestamp";
+
 /// Why one row cannot become a reading.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -17,6 +19,12 @@ impl BadRow {
 
     pub(super) fn lacks(role: &str, field: &str) -> Self {
         Self::new(format!("the row has no {role} in {}", quoted(field.as_bytes())))
+    }
+
+    /// Whether the row's only fault is that it has no time.
+    #[cfg(feature = "server")]
+    pub(super) fn is_for_lack_of_time(&self) -> bool {
+        self.0 == NO_TIMESTAMP || self.0.starts_with("the row has no time in ")
     }
 
     pub(super) fn too_long() -> Self {

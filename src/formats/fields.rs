@@ -9,7 +9,7 @@ use super::options::{Device, Settings};
 use super::time::{TimeFormat, TimeKind, without_midnight};
 
 /// Usual names, best first, in lower case and without punctuation.
-const DEVICE_NAMES: &[&str] = &[
+pub(super) const DEVICE_NAMES: &[&str] = &[
     "serial",
     "serialnumber",
     "serialno",
@@ -72,7 +72,7 @@ const TIME_NAMES: &[&str] = &[
 /// Words that make a longer name, such as `Sample Time`, likely to be a time's.
 const TIME_WORDS: &[&str] =
     &["ts", "timestamp", "time", "datetime", "date", "epoch", "unix", "utc", "at", "dt", "zeit", "datum"];
-const HOUR_NAMES: &[&str] = &["time", "hour", "hr", "hhmm", "uhrzeit", "zeit", "hora", "heure"];
+pub(super) const HOUR_NAMES: &[&str] = &["time", "hour", "hr", "hhmm", "uhrzeit", "zeit", "hora", "heure"];
 /// InfluxDB's name for a series, which is the nearest thing to a device in an export without tags.
 pub(super) const MEASUREMENT: &str = "_measurement";
 
@@ -147,7 +147,7 @@ pub(super) fn words(name: &str) -> Vec<String> {
 }
 
 /// Looks up a whole name (`device.id`), then the last step of a path (`ids.device_id`).
-fn position_in(names: &[&str], name: &str) -> Option<usize> {
+pub(super) fn position_in(names: &[&str], name: &str) -> Option<usize> {
     let position = |name: &str| {
         let plain = words(name).concat();
         names.iter().position(|usual| *usual == plain)
@@ -217,22 +217,30 @@ pub(super) fn choose_device(
 /// Rules out a measurement that is called `sensor`, and an `id` that numbers the rows.
 fn could_name_devices(field: &Field) -> bool {
     let values = field.filled();
-    let is_fraction = |value: &str| {
-        value.contains(['.', ',']) && value.replace(',', ".").parse().is_ok_and(|it: f64| it.fract() != 0.0)
-    };
     if values.clone().filter(|value| is_fraction(value)).count() * 2 > values.clone().count() {
         return false;
     }
-    if words(&field.name).last().is_none_or(|word| word != "id")
-        || position_in(&DEVICE_NAMES[..DEVICE_NAMES.len() - 1], &field.name).is_some()
-    {
+    if !is_plain_id(&field.name) {
         return true;
     }
     let count = values.clone().count();
     let is_unique = count > 1 && values.clone().collect::<HashSet<_>>().len() == count;
-    let is_serial = |value: &str| value.parse::<u64>().is_ok() && (value == "0" || !value.starts_with('0'));
-    let is_generated = |value: &str| is_serial(value) || value.len() >= 24;
     count > 0 && field.name != "_id" && !(is_unique && values.clone().all(is_generated))
+}
+
+pub(super) fn is_fraction(value: &str) -> bool {
+    value.contains(['.', ',']) && value.replace(',', ".").parse().is_ok_and(|it: f64| it.fract() != 0.0)
+}
+
+/// Whether a name says `id`, and not of what.
+pub(super) fn is_plain_id(name: &str) -> bool {
+    words(name).last().is_some_and(|word| word == "id")
+        && position_in(&DEVICE_NAMES[..DEVICE_NAMES.len() - 1], name).is_none()
+}
+
+/// Whether an `id` looks like a row's number or a UUID.
+pub(super) fn is_generated(value: &str) -> bool {
+    value.parse::<u64>().is_ok() && (value == "0" || !value.starts_with('0')) || value.len() >= 24
 }
 
 /// The one field that holds the time, or the two that hold the date and the time of day.

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memrchr};
 
-use super::error::{BadRow, FormatError, quoted, utf8};
+use super::error::{BadRow, FormatError, NO_TIMESTAMP, quoted, utf8};
 use super::fields::{DeviceSource, Field, FieldSet, MEASUREMENT, choose_device, choose_time};
 use super::number::{plain_number, push_number};
 use super::options::{DecimalMark, Missing, Settings};
 use super::rows::{RAW_TS, Rows, free_name, push_string, start_reading};
 use super::syntax::{Format, Found, Syntax};
-use super::time::join_date_and_clock;
+use super::time::{Utc, join_date_and_clock};
 
 const SAMPLE_LINES: usize = 1_000;
 const MAX_PAIRS: usize = 1_000;
@@ -18,9 +18,9 @@ const MAX_PAIRS: usize = 1_000;
 const TIMESTAMP: &str = "timestamp";
 
 /// The measurement, a tag or a field.
-struct Pair<'a> {
-    key: Cow<'a, str>,
-    value: Cow<'a, str>,
+pub(super) struct Pair<'a> {
+    pub key: Cow<'a, str>,
+    pub value: Cow<'a, str>,
     is_text: bool,
 }
 
@@ -115,7 +115,7 @@ impl Points {
             DeviceSource::Id(id) => id,
         };
         let time = match &self.time[..] {
-            [] if timestamp.is_empty() => return Err(BadRow::new("the line has no timestamp")),
+            [] if timestamp.is_empty() => return Err(BadRow::new(NO_TIMESTAMP)),
             [] => timestamp.as_bytes(),
             [key] => required("time", key)?.as_bytes(),
             [date, clock, ..] => join_date_and_clock(
@@ -125,39 +125,47 @@ impl Points {
             ),
         };
         let Some(ts) = rows.time(offset, device, time)? else { return Ok(()) };
-        start_reading(json, &ts);
-        let is_missing = |pair: &Pair| {
-            self.missing.has_text(pair.value.as_bytes())
-                || (!pair.is_text && self.missing.has_number(pair.value.as_bytes()))
-        };
-        for (at, pair) in pairs.iter().enumerate().filter(|(_, pair)| !is_missing(pair)) {
-            json.push(b',');
-            let repeats = pairs[..at].iter().filter(|earlier| earlier.key == pair.key).count();
-            match (&*pair.key, repeats) {
-                ("ts", 0) => {
-                    push_string(json, &free_name(RAW_TS, |name| pairs.iter().any(|it| it.key == name)))
-                }
-                (key, 0) => push_string(json, key),
-                // A tag and a field may share a key.
-                (key, 1) => push_string(json, &free_name(key, |name| pairs.iter().any(|it| it.key == name))),
-                (key, _) => {
-                    return Err(BadRow::new(format!("the key {} is repeated", quoted(key.as_bytes()))));
-                }
-            }
-            json.push(b':');
-            if pair.is_text {
-                push_string(json, &pair.value)
-            } else {
-                json.extend_from_slice(pair.value.as_bytes())
-            }
-        }
-        json.push(b'}');
+        write_reading(pairs, &ts, &self.missing, json)?;
         rows.reading(device, json)
     }
 }
 
+pub(super) fn write_reading(
+    pairs: &[Pair],
+    ts: &Utc,
+    missing: &Missing,
+    json: &mut Vec<u8>,
+) -> Result<(), BadRow> {
+    start_reading(json, ts);
+    let is_missing = |pair: &Pair| {
+        missing.has_text(pair.value.as_bytes())
+            || (!pair.is_text && missing.has_number(pair.value.as_bytes()))
+    };
+    for (at, pair) in pairs.iter().enumerate().filter(|(_, pair)| !is_missing(pair)) {
+        json.push(b',');
+        let repeats = pairs[..at].iter().filter(|earlier| earlier.key == pair.key).count();
+        match (&*pair.key, repeats) {
+            ("ts", 0) => push_string(json, &free_name(RAW_TS, |name| pairs.iter().any(|it| it.key == name))),
+            (key, 0) => push_string(json, key),
+            // A tag and a field may share a key.
+            (key, 1) => push_string(json, &free_name(key, |name| pairs.iter().any(|it| it.key == name))),
+            (key, _) => {
+                return Err(BadRow::new(format!("the key {} is repeated", quoted(key.as_bytes()))));
+            }
+        }
+        json.push(b':');
+        if pair.is_text {
+            push_string(json, &pair.value)
+        } else {
+            json.extend_from_slice(pair.value.as_bytes())
+        }
+    }
+    json.push(b'}');
+    Ok(())
+}
+
 /// Fills `pairs` and returns the timestamp, which may be empty.
-fn parse<'a>(line: &'a str, pairs: &mut Vec<Pair<'a>>) -> Result<&'a str, BadRow> {
+pub(super) fn parse<'a>(line: &'a str, pairs: &mut Vec<Pair<'a>>) -> Result<&'a str, BadRow> {
     let malformed = |what: &str| BadRow::new(format!("not line protocol: {what}"));
     pairs.clear();
     let (measurement, mut rest) = token(line, |byte| matches!(byte, b',' | b' '), ", ");

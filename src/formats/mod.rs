@@ -13,6 +13,8 @@ mod examine;
 mod fields;
 mod json;
 mod line_protocol;
+#[cfg(feature = "server")]
+pub(crate) mod message;
 mod number;
 mod options;
 mod rows;

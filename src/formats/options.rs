@@ -41,6 +41,7 @@ pub enum DecimalMark {
 }
 
 /// Options whose values have been checked.
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub(super) device: Option<Device>,
     pub(super) time: Option<String>,

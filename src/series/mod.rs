@@ -24,7 +24,7 @@ mod tally;
 use std::cell::RefCell;
 
 use parking_lot::Mutex;
-use settee_storage::{Collection, CollectionSettings, Commit, Partitioning, Store};
+use settee_storage::{Collection, CollectionSettings, Commit, Partitioning, Store, Transaction};
 
 pub use derived::{AnomalyShare, Derived, MAX_ROLLUP_FIELDS};
 pub(crate) use derived::{Deriver, daily};
@@ -174,11 +174,22 @@ impl Series {
 
     /// Stores a batch, all or none.
     pub fn append_prepared(&self, batch: &Prepared, commit: Commit) -> Result<Appended> {
+        self.append_with(batch, commit, |_| Ok(()))
+    }
+
+    /// Stores a batch and makes the changes of `also`, all or none.
+    pub fn append_with(
+        &self,
+        batch: &Prepared,
+        commit: Commit,
+        mut also: impl FnMut(&mut Transaction<'_, '_>) -> settee_storage::Result<()>,
+    ) -> Result<Appended> {
         // The appender is locked inside the transaction, so that it is free while this waits for a sync.
         let mut failed_key = None;
         let store = self.readings.store();
         let result = retention::with_room(store, || {
             store.transact(commit, |transaction| {
+                also(transaction)?;
                 self.appender.lock().append(transaction, &self.readings, batch).map_err(|(key, cause)| {
                     failed_key = Some(key);
                     cause

@@ -22,6 +22,8 @@ pub enum Service {
     Search,
     /// Only answers ping, for set-up tools that wait for it.
     Index,
+    /// Readings from devices. It is not one of Couchbase's, and is served only if it is given a port.
+    Mqtt,
 }
 
 /// A service's port, plain or under TLS.
@@ -33,11 +35,13 @@ pub struct Endpoint {
     pub tls: bool,
 }
 
+const MQTT: [Endpoint; 2] = [Service::Mqtt.plain(), Service::Mqtt.secure()];
+
 /// Port numbers by endpoint.
 pub type Ports = BTreeMap<Endpoint, u16>;
 
 impl Service {
-    /// Every service.
+    /// Each of Couchbase's services.
     pub const ALL: [Self; 6] =
         [Self::Kv, Self::Mgmt, Self::Query, Self::Analytics, Self::Search, Self::Index];
 
@@ -53,7 +57,7 @@ impl Service {
 }
 
 impl Endpoint {
-    /// Every endpoint.
+    /// The endpoints of Couchbase's services.
     pub fn all() -> impl Iterator<Item = Self> {
         Service::ALL.into_iter().flat_map(|service| [service.plain(), service.secure()])
     }
@@ -76,6 +80,7 @@ impl Endpoint {
             Service::Analytics => [("cbas", 8095), ("cbasSSL", 18095)],
             Service::Search => [("fts", 8094), ("ftsSSL", 18094)],
             Service::Index => [("indexHttp", 9102), ("indexHttps", 19102)],
+            Service::Mqtt => [("mqtt", 1883), ("mqttSSL", 8883)],
         };
         twins[usize::from(self.tls)]
     }
@@ -87,9 +92,9 @@ impl FromStr for Endpoint {
     /// Reads a name as a cluster config has it. `query` and `analytics` may stand for `n1ql` and `cbas`.
     fn from_str(name: &str) -> Result<Self, String> {
         let usual = name.replace("query", "n1ql").replace("analytics", "cbas");
-        Self::all().find(|endpoint| endpoint.name() == usual).ok_or_else(|| {
+        Self::all().chain(MQTT).find(|endpoint| endpoint.name() == usual).ok_or_else(|| {
             format!(
-                "{name:?} is not a service; write kv, mgmt, query, analytics or fts, with SSL added for TLS"
+                "{name:?} is not a service; write kv, mgmt, query, analytics, fts or mqtt, with SSL added for TLS"
             )
         })
     }
@@ -119,6 +124,10 @@ pub struct Config {
     pub tls: Option<Certificate>,
     /// How the built-in administrator logs in.
     pub administrator: Administrator,
+    /// How readings that are sent over MQTT or HTTP are read.
+    pub intake: crate::intake::IntakeOptions,
+    /// An MQTT broker to take readings from.
+    pub broker: Option<super::Broker>,
     /// What serves the commands of [`Remote`](super::Remote) clients. Without it they are refused.
     #[cfg(unix)]
     pub commands: Option<super::CommandHandler>,
@@ -132,6 +141,8 @@ impl Default for Config {
             free_ports: false,
             advertise: Address::default(),
             tls: None,
+            intake: Default::default(),
+            broker: None,
             #[cfg(unix)]
             commands: None,
             administrator: Administrator::default(),
@@ -145,14 +156,24 @@ impl Config {
         Self { free_ports: true, ..Self::default() }
     }
 
+    /// Whether devices or a broker will send readings over MQTT.
+    pub fn has_mqtt(&self) -> bool {
+        self.broker.is_some() || MQTT.iter().any(|endpoint| self.ports.contains_key(endpoint))
+    }
+
     /// The endpoints to listen on, each with the port to ask for.
     pub(super) fn wanted_ports(&self) -> impl Iterator<Item = (Endpoint, u16)> {
         let awaits_setup = matches!(self.administrator, Administrator::AwaitSetup);
+        // A port for TLS alone opens no plain one.
+        let plain_mqtt = self.ports.get(&MQTT[0]).copied();
+        let mqtt = MQTT.into_iter().filter(move |own| plain_mqtt.is_some() || self.ports.contains_key(own));
         Endpoint::all()
+            .chain(mqtt)
             .filter(|endpoint| self.tls.is_some() || !endpoint.tls)
             .filter(move |endpoint| awaits_setup || endpoint.service != Service::Index)
-            .map(|endpoint| {
-                let otherwise = if self.free_ports { 0 } else { endpoint.standard_port() };
+            .map(move |endpoint| {
+                let is_free = self.free_ports || endpoint.service == Service::Mqtt && plain_mqtt == Some(0);
+                let otherwise = if is_free { 0 } else { endpoint.standard_port() };
                 (endpoint, self.ports.get(&endpoint).copied().unwrap_or(otherwise))
             })
     }

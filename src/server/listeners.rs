@@ -20,7 +20,7 @@ const BACKLOG: i32 = 1024;
 const ACCEPTS_A_TURN: usize = 32;
 
 /// Speaks to one client until it has gone.
-pub type Converse = fn(&Arc<Shared>, &Connection) -> io::Result<()>;
+pub type Converse = fn(&Arc<Shared>, &Arc<Connection>) -> io::Result<()>;
 
 pub struct Listeners(Vec<(Endpoint, TcpListener)>);
 
@@ -81,7 +81,7 @@ fn take_turn(
         match listener.accept() {
             Ok((stream, _)) => {
                 let Some(connection) = shared.connections.admit(stream.into(), *endpoint) else { continue };
-                let shared = shared.clone();
+                let (shared, connection) = (shared.clone(), Arc::new(connection));
                 let thread = thread::Builder::new().name(format!("settee-{}", endpoint.name()));
                 // Without a thread the connection is dropped, and a client that has gone cannot be told why.
                 let _ = thread.spawn(move || {

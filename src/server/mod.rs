@@ -9,7 +9,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! One thread accepts on every port, and each connection then has a thread of its own.
+//! One thread accepts on every port, and each connection then has a thread of its own. MQTT's share one.
 
 pub mod access;
 mod bucket;
@@ -19,6 +19,7 @@ mod controls;
 mod http;
 mod kv;
 mod listeners;
+mod mqtt;
 pub mod profile;
 mod query;
 mod tls;
@@ -36,12 +37,14 @@ use controls::Controls;
 #[cfg(unix)]
 pub use http::remote::{CommandHandler, Remote, ServerUrl};
 use listeners::{Acceptor, Listeners};
+pub use mqtt::{BadBrokerUrl, Broker, BrokerUrl};
 use parking_lot::Mutex;
 use profile::Profile;
 use tls::Tls;
 pub use tls::{Certificate, TlsError};
 use topology::Topology;
 
+use crate::intake::Intake;
 use crate::{DEFAULT_NAME, Store};
 
 /// The bucket that a served store always starts with.
@@ -64,6 +67,9 @@ pub enum ServerError {
     /// The login is unsafe or breaks a rule, or the stored users cannot be read.
     #[error(transparent)]
     Access(#[from] AccessError),
+    /// An option for reading messages means nothing.
+    #[error(transparent)]
+    Option(#[from] crate::formats::OptionError),
     /// The certificate or its key is of no use.
     #[error(transparent)]
     Tls(#[from] TlsError),
@@ -90,6 +96,8 @@ pub(crate) struct Shared {
     pub controls: Controls,
     pub profile: Arc<Profile>,
     statements: query::Active,
+    pub intake: Arc<Intake>,
+    mqtt: Option<mqtt::Door>,
 }
 
 impl Shared {
@@ -103,6 +111,7 @@ impl Shared {
 pub struct Server {
     shared: Arc<Shared>,
     acceptor: Acceptor,
+    mqtt: Option<mqtt::Mqtt>,
 }
 
 /// A server that has its ports, and awaits its store. Clients that connect meanwhile are kept waiting.
@@ -127,6 +136,8 @@ impl Bound {
         }
         let topology = Topology::new(listeners.ports()?, config.advertise.clone());
         let tls = config.tls.as_ref().map(|source| Tls::new(source, store.dir(), &config)).transpose()?;
+        let intake = Arc::new(Intake::new(store.clone(), config.intake.clone())?);
+        let mqtt = mqtt::Mqtt::start(&config, &intake)?;
         let (connections, managing, responses, scans) = Default::default();
         let shared = Arc::new(Shared {
             controls: Controls::new(&store, &access)?,
@@ -141,15 +152,18 @@ impl Bound {
             responses,
             scans,
             statements: Default::default(),
+            intake,
+            mqtt: mqtt.as_ref().map(|mqtt| mqtt.door.clone()),
         });
-        Ok(Server { acceptor: listeners.accept(shared.clone(), converse)?, shared })
+        Ok(Server { acceptor: listeners.accept(shared.clone(), converse)?, shared, mqtt })
     }
 }
 
 /// Speaks a connection's protocol, on its own thread, until either side ends it.
-fn converse(shared: &Arc<Shared>, connection: &Connection) -> io::Result<()> {
+fn converse(shared: &Arc<Shared>, connection: &Arc<Connection>) -> io::Result<()> {
     match connection.endpoint.service {
         Service::Kv => kv::converse(shared, connection),
+        Service::Mqtt => mqtt::converse(shared, connection),
         _ => http::converse(shared, connection),
     }
 }
@@ -162,6 +176,7 @@ impl Server {
 
     /// The first half of [`Self::start`], which finds wrong settings and taken ports before a store is opened.
     pub fn bind(config: Config) -> Result<Bound, ServerError> {
+        config.intake.check()?;
         Ok(Bound { listeners: Listeners::bind(&config)?, config })
     }
 
@@ -208,6 +223,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.acceptor.stop();
+        self.mqtt = None;
         self.shared.controls.faults.clear();
         self.shared.connections.end_all();
         self.shared.store.set_observer(None);

@@ -143,7 +143,8 @@ fn overlaid(ports: &Ports, changes: &Ports) -> Ports {
 }
 
 fn by_name(ports: &Ports) -> Map<String, Value> {
-    ports.iter().map(|(endpoint, &port)| (endpoint.name().into(), port.into())).collect()
+    let of_couchbase = ports.iter().filter(|(endpoint, _)| endpoint.service != Service::Mqtt);
+    of_couchbase.map(|(endpoint, &port)| (endpoint.name().into(), port.into())).collect()
 }
 
 /// `host:port`, with an IPv6 address in brackets.

@@ -218,6 +218,11 @@ impl Transaction<'_, '_> {
         self.writer.set_note(collection.id_in(self.store)?, name, json)
     }
 
+    /// Changes a side table of this store.
+    pub fn write_side(&mut self, table: crate::SideTable, rows: &crate::SideRows) -> Result<()> {
+        table.write_in(self.writer, rows)
+    }
+
     /// Saves a follower's checkpoint.
     pub fn save(&mut self, follower: &Follower, cursor: &Cursor) -> Result<()> {
         follower.collection.id_in(self.store)?;

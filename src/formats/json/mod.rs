@@ -3,6 +3,8 @@
 mod elements;
 pub(super) mod frame;
 mod members;
+#[cfg(feature = "server")]
+mod message;
 mod stamp;
 
 use memchr::memchr;
@@ -201,7 +203,7 @@ impl Records {
         let mut object = object;
         if !self.missing.is_empty() {
             filtered.clear();
-            self.copy_without_missing(object, filtered).ok_or(BadRow::new(NOT_AN_OBJECT))?;
+            copy_without_missing(object, &self.missing, filtered).ok_or(BadRow::new(NOT_AN_OBJECT))?;
             object = filtered;
         }
         let paths = [self.device.field(), self.time.first(), self.time.get(1)];
@@ -231,38 +233,38 @@ impl Records {
         let Some(ts) = rows.time(offset, &device, time)? else { return Ok(()) };
         rows.reading(&device, own_ts.stamp(object, &ts, json)?)
     }
+}
 
-    /// Copies an object without the members that hold a missing-value marker, at any depth.
-    fn copy_without_missing(&self, object: &[u8], copy: &mut Vec<u8>) -> Option<()> {
-        let (start, mut is_valid, mut is_changed) = (copy.len(), true, false);
-        copy.push(b'{');
-        for_each_member(object, |member| {
-            let is_marker = match member.value {
-                [b'"', text @ .., b'"'] => self.missing.has_text(text),
-                value => self.missing.has_text(value) || self.missing.has_number(value),
-            };
-            if is_marker {
-                is_changed = true;
-                return;
-            }
-            if copy.len() > start + 1 {
-                copy.push(b',');
-            }
-            copy.extend_from_slice(member.key);
-            copy.push(b':');
-            let value_at = copy.len();
-            if member.value.starts_with(b"{") {
-                is_valid &= self.copy_without_missing(member.value, copy).is_some();
-            } else {
-                copy.extend_from_slice(member.value);
-            }
-            is_changed |= copy[value_at..] != *member.value;
-        })?;
-        copy.push(b'}');
-        if !is_changed {
-            copy.truncate(start);
-            copy.extend_from_slice(object);
+/// Copies an object without the members that hold a missing-value marker, at any depth.
+fn copy_without_missing(object: &[u8], missing: &Missing, copy: &mut Vec<u8>) -> Option<()> {
+    let (start, mut is_valid, mut is_changed) = (copy.len(), true, false);
+    copy.push(b'{');
+    for_each_member(object, |member| {
+        let is_marker = match member.value {
+            [b'"', text @ .., b'"'] => missing.has_text(text),
+            value => missing.has_text(value) || missing.has_number(value),
+        };
+        if is_marker {
+            is_changed = true;
+            return;
         }
-        is_valid.then_some(())
+        if copy.len() > start + 1 {
+            copy.push(b',');
+        }
+        copy.extend_from_slice(member.key);
+        copy.push(b':');
+        let value_at = copy.len();
+        if member.value.starts_with(b"{") {
+            is_valid &= copy_without_missing(member.value, missing, copy).is_some();
+        } else {
+            copy.extend_from_slice(member.value);
+        }
+        is_changed |= copy[value_at..] != *member.value;
+    })?;
+    copy.push(b'}');
+    if !is_changed {
+        copy.truncate(start);
+        copy.extend_from_slice(object);
     }
+    is_valid.then_some(())
 }

@@ -2,6 +2,8 @@
 
 mod folds;
 mod instant;
+#[cfg(feature = "server")]
+mod live;
 mod order;
 mod typed;
 mod written;

@@ -146,6 +146,17 @@ impl Login {
             || self.holds(permission, |grant| grant.covers(resource))
     }
 
+    /// Whether the user may add readings to a `bucket.scope`, whose collection for them may not exist yet.
+    pub fn may_append(&self, catalog: &Catalog, scope: &str) -> bool {
+        let (bucket, scope) = scope.rsplit_once('.').unwrap_or_default();
+        let is_readings = |Keyspace { bucket: in_bucket, scope: in_scope, collection }: &Keyspace| {
+            collection == "readings" && in_bucket == bucket && in_scope == scope
+        };
+        let mut readings = catalog.collections().iter().filter(|info| is_readings(&info.name));
+        self.may(Permission::Write, Resource::Scope(bucket, scope))
+            || readings.any(|info| self.may(Permission::Write, Resource::Collection(info)))
+    }
+
     /// Whether the user has any role on any part of a bucket, and so may open it.
     pub fn may_open(&self, bucket: &str) -> bool {
         self.holds(Permission::See, |grant| grant.path.first().is_none_or(|name| name == bucket))

@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::call::Visit;
 use super::task::{self, Task};
-use super::{Refusal, Result, guard, router};
+use super::{Refusal, Result, guard, influx, ingest, router};
 use crate::server::{Connection, Service, Shared};
 
 /// The buffer grows by doubling, so a head of up to twice this may pass.
@@ -112,7 +112,11 @@ impl Client<'_> {
         let endpoint = connection.endpoint;
         let host = guard::admit(shared, endpoint, &head)?;
         let login = guard::log_in(shared, &head);
+        let login = login.or_else(|| influx::log_in(shared, &head));
+        let takes_readings = endpoint.service == Service::Mgmt && ingest::takes_readings(head.uri.path());
         let limit = match (&login, endpoint.service) {
+            (None, _) if takes_readings => return influx::ask_for_login(head.uri.path()).map(closing),
+            (Some(_), _) if takes_readings => ingest::MAX_BODY_BYTES,
             (None, _) => MAX_STRANGER_BODY_BYTES,
             (Some(_), Service::Query | Service::Analytics) => MAX_QUERY_BYTES,
             (Some(_), _) => MAX_FORM_BYTES,

@@ -68,7 +68,30 @@ fn measure(shared: &Shared) -> Page {
         .zip(&shared.responses.0)
         .map(|(class, count)| (format!("{class}xx"), count.load(Ordering::Relaxed)));
     page.family("http_responses_total", "HTTP responses by status", "status", responses);
+    measure_intake(&mut page, shared);
     page
+}
+
+fn measure_intake(page: &mut Page, shared: &Shared) {
+    let status = &shared.intake.status;
+    for (count, name, help) in crate::intake::Count::ALL {
+        let counts = crate::intake::Source::ALL.map(|(source, word)| (word, status.get(source, count)));
+        page.family(&format!("intake_{name}_total"), help, "source", counts);
+    }
+    page.single(
+        "intake_refusing",
+        "Whether the store refused the last readings",
+        status.refusal().is_some().into(),
+    );
+    page.single("mqtt_clients", "Devices connected over MQTT", status.mqtt_clients.load(Ordering::Relaxed));
+    if shared.config.broker.is_some() {
+        let is_subscribed = status.is_subscribed.load(Ordering::Relaxed);
+        page.single(
+            "mqtt_subscribed",
+            "Whether the subscription at the broker is live",
+            is_subscribed.into(),
+        );
+    }
 }
 
 #[derive(Default)]

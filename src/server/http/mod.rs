@@ -13,6 +13,8 @@ mod controls;
 mod form;
 mod guard;
 mod health;
+mod influx;
+mod ingest;
 mod node;
 mod refusal;
 #[cfg(unix)]
@@ -63,7 +65,7 @@ fn router(service: Service) -> &'static Router {
             Service::Query | Service::Analytics => {
                 super::query::routes(service).route("/admin/ping", get(health::ping))
             }
-            Service::Kv | Service::Search | Service::Index => {
+            Service::Kv | Service::Search | Service::Index | Service::Mqtt => {
                 // The Rust SDK doubles the slash.
                 let paths = ["/api/ping", "//api/ping", "/admin/ping"];
                 paths.into_iter().fold(Router::new(), |routes, path| routes.route(path, get(health::ping)))
@@ -80,6 +82,7 @@ fn management() -> Router {
         .merge(collections::routes())
         .merge(controls::routes())
         .merge(health::routes())
+        .merge(ingest::routes())
         .merge(node::routes())
         .merge(setup::routes())
         .merge(users::routes());

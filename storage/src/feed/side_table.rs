@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::follower::TOMBSTONE_SECONDS;
 use crate::clock::unix_seconds;
-use crate::engine::Versions;
+use crate::engine::{Versions, Writer};
 use crate::item::{Content, Traits};
 use crate::{
     Catalog, Collection, CollectionId, Commit, Definition, Error, Item, KeyRange, Keys, Owner, Removal,
@@ -138,18 +138,22 @@ impl SideTable {
     }
 
     /// Makes all of the changes or none, as [`Commit::Derived`] does. `source` is what they were worked out from.
-    pub fn write(self, source: &Snapshot, SideRows { bytes, rows }: &SideRows) -> Result<()> {
-        let traits = |content| Traits { content, flags: 0, xattrs: Xattrs::default(), array_end: None };
-        let (live, removed) = (traits(Content::Binary), traits(Content::Tombstone(Removal::Delete)));
+    pub fn write(self, source: &Snapshot, rows: &SideRows) -> Result<()> {
         source.store.engine().write(Commit::Derived, |writer| {
             source.check_not_restored()?;
-            writer.catalog().partitioning(self.0).ok_or(Error::CollectionDropped)?;
-            rows.iter().try_for_each(|(key, value)| {
-                let (traits, (end, expiry)) = value.map_or((&removed, (key.end, 0)), |value| (&live, value));
-                let (key, value) = (&bytes[key.clone()], &bytes[key.end..end]);
-                let (previous, _) = writer.replaced(self.0, key)?;
-                writer.put(self.0, key, previous.as_ref(), expiry, traits, value).map(drop)
-            })
+            self.write_in(writer, rows)
+        })
+    }
+
+    pub(crate) fn write_in(self, writer: &mut Writer, SideRows { bytes, rows }: &SideRows) -> Result<()> {
+        let traits = |content| Traits { content, flags: 0, xattrs: Xattrs::default(), array_end: None };
+        let (live, removed) = (traits(Content::Binary), traits(Content::Tombstone(Removal::Delete)));
+        writer.catalog().partitioning(self.0).ok_or(Error::CollectionDropped)?;
+        rows.iter().try_for_each(|(key, value)| {
+            let (traits, (end, expiry)) = value.map_or((&removed, (key.end, 0)), |value| (&live, value));
+            let (key, value) = (&bytes[key.clone()], &bytes[key.end..end]);
+            let (previous, _) = writer.replaced(self.0, key)?;
+            writer.put(self.0, key, previous.as_ref(), expiry, traits, value).map(drop)
         })
     }
 
