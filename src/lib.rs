@@ -13,6 +13,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// The Couchbase SDK's futures nest deeply.
+#![recursion_limit = "256"]
+
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod formats;
 pub mod ingest;
 #[cfg(feature = "server")]

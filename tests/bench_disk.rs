@@ -23,7 +23,7 @@ fn disk_bytes_agree_with_the_kernel() {
         let [called, sent] = [0, 1].map(|index| kernel_counts()[index] - before[index]);
         // A temporary folder that is in memory sends nothing to a disk.
         let kernel = if sent > 0.0 { sent } else { called };
-        let ours = findings.models[0].disk_bytes_written as f64;
+        let ours = findings.models[0].disk_bytes_written.unwrap() as f64;
         assert!((ours / kernel - 1.0).abs() < 0.1, "{model}: {ours}, against {sent} sent and {called} given");
     }
 }

@@ -101,10 +101,10 @@ pub struct Global {
     /// Use a served store in place of --data, by its management port: http://HOST:8091. Files stay local
     #[arg(long, global = true, value_name = "URL", env = "SETTEE_SERVER")]
     pub server: Option<String>,
-    /// The administrator's name, for `serve` and --server [default: Administrator]
+    /// The administrator's name, for `serve` and --server; or the user of a cluster [default: Administrator]
     #[arg(short, long, global = true, alias = "username", value_name = "NAME", env = "CB_USERNAME")]
     pub user: Option<String>,
-    /// The administrator's password. `serve` needs one on any address but loopback [default: password]
+    /// That user's password. `serve` needs one on any address but loopback [default: password]
     // Any word will do, since an error about one would quote it.
     #[arg(short, long, global = true, env = "CB_PASSWORD", hide_env_values = true)]
     #[arg(allow_hyphen_values = true, overrides_with = "password")]
@@ -112,19 +112,50 @@ pub struct Global {
     /// A file that holds that password, and is used in its place
     #[arg(long, global = true, value_name = "FILE", env = "SETTEE_PASSWORD_FILE")]
     pub password_file: Option<PathBuf>,
-    /// The PEM certificates to trust when --server is https
+    /// The PEM certificates to trust when --server is https, or a cluster is couchbases://
     #[arg(long, global = true, value_name = "FILE", env = "SETTEE_CACERT")]
     pub cacert: Option<PathBuf>,
 }
 
 impl Global {
-    /// The password from the file if one is named, and otherwise from the option.
     #[cfg(feature = "server")]
     pub fn read_password(&self) -> super::Result<Option<String>> {
+        self.login().read_password(std::path::Path::to_owned)
+    }
+
+    pub fn login(&self) -> Login {
+        let [password_file, cacert] =
+            [&self.password_file, &self.cacert].map(|it| it.clone().map(Into::into));
+        Login { user: self.user.clone(), password: self.password.clone(), password_file, cacert }
+    }
+
+    #[cfg(unix)]
+    pub fn set_login(&mut self, Login { user, password, password_file, cacert }: Login) {
+        (self.user, self.password) = (user, password);
+        (self.password_file, self.cacert) = (password_file.map(Into::into), cacert.map(Into::into));
+    }
+}
+
+/// The options with which a command logs in. They may have come from its environment.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Login {
+    pub user: Option<String>,
+    pub password: Option<String>,
+    pub password_file: Option<OsString>,
+    pub cacert: Option<OsString>,
+}
+
+impl Login {
+    /// The password from the file if one is named, and otherwise from the option.
+    #[cfg(any(feature = "server", feature = "cluster"))]
+    pub fn read_password(
+        &self,
+        locate: impl Fn(&std::path::Path) -> PathBuf,
+    ) -> super::Result<Option<String>> {
         let Some(file) = &self.password_file else { return Ok(self.password.clone()) };
-        let text =
-            std::fs::read_to_string(file).map_err(|cause| super::Failure::about(file.display(), cause))?;
-        Ok(Some(text.trim_end_matches(['\r', '\n']).into()))
+        let text = std::fs::read_to_string(locate(file.as_ref()))
+            .map_err(|cause| super::Failure::about(file.display(), cause))?;
+        Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
     }
 }
 
@@ -184,6 +215,12 @@ pub enum Command {
     Profile(super::profile::Profile),
     /// Move the readings in each device's document into hourly buckets
     Migrate(Migrate),
+    /// Send the scope's readings to a Couchbase cluster, each exactly once
+    #[cfg(feature = "cluster")]
+    Forward(super::forward::Forward),
+    /// Copy a Couchbase cluster's collections into the store
+    #[cfg(feature = "cluster")]
+    Pull(super::pull::Pull),
     /// Print a script with which a shell completes commands and options
     Completions(Completions),
 }

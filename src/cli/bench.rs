@@ -30,12 +30,17 @@ const TEXT_WIDTH: usize = 100;
   settee bench
   settee bench --units 500 --chatty 0 --interval 10s --days 30 --span 5m,15m,1h --report bench.html
   settee bench --from readings.csv --compress --json
+  settee bench --target couchbases://db.example.com/test --user ann --password-file secret.txt
 
 The models run in scratch stores under TMPDIR; --data is not used. Disk figures use --sync 1s unless --sync is given.")]
 #[command(group = ArgGroup::new("reading").args(LAYOUT_OPTIONS).multiple(true).requires("from"))]
 #[command(mut_arg("sample_bytes", |option| {
     option.default_value("230").help("The bytes that each reading takes with its comma, from 10 up")
 }))]
+// On a cluster, 60 days of appends to one chatty unit's document would rewrite a terabyte.
+#[cfg_attr(feature = "cluster", command(mut_arg("days", |option| {
+    option.default_value_if("target", clap::builder::ArgPredicate::IsPresent, "1")
+})))]
 pub struct Bench {
     /// The models to compare [default: all]
     #[arg(long, value_name = "MODEL,…", value_delimiter = ',')]
@@ -49,6 +54,10 @@ pub struct Bench {
     /// Also write the figures and their plots as one HTML page
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Run on this cluster, in a scratch collection: couchbase[s]://HOST/BUCKET[.SCOPE]. --days then defaults to 1
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "URL")]
+    target: Option<String>,
     /// Run every unit, day and byte, however long that takes
     #[arg(long)]
     full: bool,
@@ -104,7 +113,7 @@ enum CodecName {
 impl Bench {
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let fleet = self.fleet.fleet()?;
-        let bench = self.bench(global, fleet.seed)?;
+        let bench = self.bench(global, context, fleet.seed)?;
         let report = self.report.as_ref().map(|path| context.locate(path));
         if let Some(path) = &report {
             self.check_report(path, context)?;
@@ -135,7 +144,8 @@ impl Bench {
         reported.and(printed).map(|()| Status::done_if(is_complete))
     }
 
-    fn bench(&self, global: &Global, seed: u64) -> Result<bench::Bench> {
+    #[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+    fn bench(&self, global: &Global, context: &Context, seed: u64) -> Result<bench::Bench> {
         if self.span.len() > MAX_SPANS {
             return Err(Failure::WrongUsage(format!("--span takes at most {MAX_SPANS} sizes")));
         }
@@ -178,6 +188,12 @@ impl Bench {
             durability: if global.sync_is_given { global.sync } else { usual.durability },
             budget: if self.full { Budget::UNLIMITED } else { usual.budget },
             seed,
+            #[cfg(feature = "cluster")]
+            target: self
+                .target
+                .as_deref()
+                .map(|url| super::upstream::named(url, &global.login(), context))
+                .transpose()?,
         })
     }
 
@@ -271,6 +287,8 @@ impl From<BenchError> for Failure {
     fn from(cause: BenchError) -> Self {
         match cause {
             BenchError::UnitTooBusy { .. } | BenchError::Span => Self::WrongUsage(cause.to_string()),
+            #[cfg(feature = "cluster")]
+            BenchError::Cluster(cause) => cause.into(),
             _ => Self::Failed(cause.to_string()),
         }
     }

@@ -20,6 +20,8 @@ mod export;
 mod failure;
 mod fleet;
 mod folder;
+#[cfg(feature = "cluster")]
+mod forward;
 mod generate;
 #[cfg(test)]
 mod help;
@@ -36,6 +38,8 @@ mod mutate;
 #[cfg(feature = "server")]
 mod profile;
 mod progress;
+#[cfg(feature = "cluster")]
+mod pull;
 mod query;
 mod read;
 #[cfg(all(unix, feature = "server"))]
@@ -53,6 +57,8 @@ mod target;
 mod tests;
 mod text;
 mod upkeep;
+#[cfg(feature = "cluster")]
+mod upstream;
 mod values;
 
 use std::io::Write;
@@ -73,12 +79,12 @@ use remote::choose_store;
 /// Runs a command to its end, and reports any failure.
 pub fn run(arguments: Arguments, mut context: Context) -> Status {
     let names_damage = matches!(arguments.command, Command::Check(_));
-    let words = arguments.words.clone();
+    let (words, login) = (arguments.words.clone(), arguments.global.login());
     let files = arguments.command.files();
     let mut outcome = choose_store(&arguments, &mut context).and_then(|()| dispatch(arguments, &mut context));
     // The command got no further than asking for the store, so it can start again there.
     if let Some(owner) = context.store.take_owner() {
-        outcome = owner.run(words, files, &mut context);
+        outcome = owner.run((words, login), files, &mut context);
     }
     if let Some(store) = context.store.in_use().filter(|_| !names_damage) {
         check::warn(store, &context.stderr);
@@ -130,6 +136,10 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         Command::Profile(command) => command.run(&global, context),
         Command::Generate(command) => command.run(&global, context),
         Command::Migrate(command) => command.run(&global, context),
+        #[cfg(feature = "cluster")]
+        Command::Forward(command) => command.run(&global, context),
+        #[cfg(feature = "cluster")]
+        Command::Pull(command) => command.run(&global, context),
         Command::Completions(command) => command.run(context),
         Command::Stats => upkeep::stats(&global, context),
         Command::Compact => upkeep::compact(&global, context),

@@ -59,6 +59,9 @@ pub struct Serve {
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     intake: super::intake::IntakeFlags,
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    forward: super::forward::ForwardOptions,
 }
 
 fn port(text: &str) -> Result<(Option<Endpoint>, u16), String> {
@@ -142,6 +145,12 @@ impl Serve {
             .map(Seed::find)
             .transpose()
             .map_err(|cause| Failure::about("--seed", cause))?;
+        #[cfg(feature = "cluster")]
+        let upstream = self.forward.upstream(global, context)?;
+        #[cfg(feature = "cluster")]
+        if upstream.is_some() {
+            context.store.be_frugal();
+        }
         #[cfg(unix)]
         allow_more_files();
         let interrupt = context.catch_interrupt();
@@ -166,6 +175,9 @@ impl Serve {
             store.ensure_collection(&bucket_or_collection(name).to_string())?;
         }
         seed.map_or(Ok(()), |seed| plant(&seed, &store, &context.stderr))?;
+        #[cfg(feature = "cluster")]
+        let _forwarder =
+            super::forward::ForwardOptions::start(upstream, &store, global.scope.as_str(), &context.stderr)?;
         let server = bound.serve(store)?;
         announce(&server, global, context)?;
         interrupt.wait();

@@ -16,7 +16,7 @@ use super::known::{KnownBuckets, fingerprint};
 use super::{Appended, JSON_FLAGS, Prepared, READINGS};
 
 /// A bucket is full this far short of the item limit, which leaves room for its `next` field.
-const MAX_BUCKET_BYTES: usize = MAX_VALUE_BYTES - 2048;
+pub(super) const MAX_BUCKET_BYTES: usize = MAX_VALUE_BYTES - 2048;
 /// With this many devices remembered, all are forgotten. A memtable seldom has more buckets.
 const MAX_OPEN_BUCKETS: usize = 220_000;
 
@@ -178,7 +178,7 @@ impl Appender {
             self.latest_day = day;
             transaction.suggest_seal();
         }
-        write_envelope(arrival, &mut self.envelope);
+        write_envelope(arrival.bucket, &mut self.envelope);
         self.envelopes.clear();
         self.envelopes
             .push(&self.envelope)
@@ -238,13 +238,13 @@ impl Appender {
 }
 
 /// A bucket with no readings.
-fn write_envelope(arrival: Arrival<'_>, out: &mut Vec<u8>) {
+pub(super) fn write_envelope(bucket: BucketKey<'_>, out: &mut Vec<u8>) {
     out.clear();
     out.extend_from_slice(br#"{"serial":"#);
     // Writing a string to a vector cannot fail.
-    let _ = serde_json::to_writer(&mut *out, str::from_utf8(arrival.device.bytes).unwrap_or_default());
+    let _ = serde_json::to_writer(&mut *out, str::from_utf8(bucket.device).unwrap_or_default());
     out.extend_from_slice(br#","bucketStart":""#);
-    arrival.bucket.hour.write_start(out);
+    bucket.hour.write_start(out);
     out.extend_from_slice(br#"","readings":[]}"#);
 }
 
@@ -338,7 +338,7 @@ fn insert_part(
     change: MutateSpec,
 ) -> Result<Cas> {
     let mut envelope = Vec::new();
-    write_envelope(arrival, &mut envelope);
+    write_envelope(arrival.bucket, &mut envelope);
     let specs = [MutateSpec::set_body(envelope), change];
     let options = MutateOptions {
         semantics: StoreSemantics::Insert,

@@ -17,9 +17,9 @@ use super::migrate::UnderWay;
 use super::{DEVICES, JSON_FLAGS, READINGS, bucket};
 
 /// The fields that a device's document takes from its newest reading, if that has them.
-const COPIED_FIELDS: [&str; 4] = ["firmware", "signalStrength", "reportIntervalSec", "site"];
+pub(super) const COPIED_FIELDS: [&str; 4] = ["firmware", "signalStrength", "reportIntervalSec", "site"];
 /// A reading this far ahead of the store's clock still counts as from the present.
-const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
+pub(super) const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
 const DEVICES_PER_TRANSACTION: usize = 1024;
 
 /// Makes sure that a scope's `devices` follows its `readings`, now and whenever the store is reopened.
@@ -70,6 +70,11 @@ fn attach(devices: &Collection, scope: &str) {
         }
         Ok(true)
     });
+}
+
+/// Whether a document with `last_seen` stays as it is for a reading at `time`.
+pub(super) fn outranks(last_seen: Timestamp, time: Timestamp, present: Timestamp) -> bool {
+    last_seen <= present && (time < last_seen || time > present)
 }
 
 /// The latest hours in which one device has buckets.
@@ -234,9 +239,7 @@ impl CatchUp<'_> {
             return Ok(());
         }
         let last_seen = stored.as_ref().and_then(|stored| bucket::time_in(stored, "lastSeen"));
-        if last_seen
-            .is_some_and(|last_seen| last_seen <= self.present && (time < last_seen || time > self.present))
-        {
+        if last_seen.is_some_and(|last_seen| outranks(last_seen, time, self.present)) {
             return Ok(());
         }
         let serial = serde_json::Value::from(String::from_utf8_lossy(device)).to_string();

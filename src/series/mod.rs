@@ -12,7 +12,7 @@ mod bucket;
 mod derived;
 mod device_map;
 mod devices;
-mod forwarding;
+pub(crate) mod forwarding;
 mod key;
 mod known;
 mod migrate;

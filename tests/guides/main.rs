@@ -12,3 +12,9 @@ fn migration() {
 fn the_page_on_queries_runs() {
     runner::check("query.md");
 }
+
+#[test]
+#[cfg(all(feature = "cluster", feature = "server"))]
+fn forwarding() {
+    runner::check("forward.md");
+}

@@ -77,6 +77,10 @@ pub fn resident_bytes(pid: u32) -> Result<u64> {
     Ok(proc_field(&format!("/proc/{pid}/status"), "VmRSS:").context("the process has ended")? * 1024)
 }
 
+pub fn heap_bytes(pid: u32) -> Result<u64> {
+    Ok(proc_field(&format!("/proc/{pid}/status"), "RssAnon:").context("the process has ended")? * 1024)
+}
+
 pub fn sync_folder(dir: &Path) -> Result<()> {
     files(dir)?.iter().try_for_each(|file| Ok(File::open(file)?.sync_all()?))
 }

@@ -75,6 +75,8 @@ impl Kind {
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub words: Vec<OsString>,
+    #[serde(default)]
+    pub login: crate::cli::arguments::Login,
     /// The store's folder as the guest spells it, which may have come from its environment.
     pub data: OsString,
     pub working_dir: OsString,

@@ -15,6 +15,7 @@ use settee::series::Prepared;
 use super::delivery::Delivery;
 use super::frame::{self, BLOCK_BYTES, Kind, Request, VERSION};
 use super::socket;
+use crate::cli::arguments::Login;
 use crate::cli::folder::Answer;
 use crate::cli::{Context, Failure, Files, Result, Status};
 
@@ -59,7 +60,12 @@ impl Owner {
     }
 
     /// Has the owner run a command, with this process's streams.
-    pub fn run(self, words: Vec<OsString>, files: Files, context: &mut Context) -> Result<Status> {
+    pub fn run(
+        self,
+        (words, login): (Vec<OsString>, Login),
+        files: Files,
+        context: &mut Context,
+    ) -> Result<Status> {
         let files = if self.is_remote { files } else { Files::default() };
         if let Some(path) = &files.input {
             let file =
@@ -72,6 +78,7 @@ impl Owner {
             std::path::absolute(context.locate(Path::new("."))).unwrap_or_else(|_| "/dev/null".into());
         let request = Request {
             words,
+            login: if self.is_remote { Login::default() } else { login },
             data: self.dir.clone().into(),
             working_dir: working_dir.into(),
             process: std::process::id(),

@@ -106,6 +106,7 @@ fn run_command(
     // The owner's own variables are not the guest's.
     arguments.global.server = (origin == Origin::Remote).then(|| request.data.to_string_lossy().into());
     arguments.global.data = request.data.into();
+    arguments.global.set_login(request.login);
     let link = Arc::new(Link {
         house: house.clone(),
         stream: Mutex::new(stream.try_clone()?),

@@ -9,7 +9,7 @@ use settee_storage::{
 use tempfile::TempDir;
 
 use super::disk::CountingFiles;
-use super::target::{Action, Call, Document, Reply, Space, Target};
+use super::target::{Action, Call, Document, Ground, Reply, Space, Target};
 use super::{BenchError, Result};
 use crate::series::JSON_FLAGS;
 
@@ -62,14 +62,6 @@ impl Engine {
         Ok(Self { collections, store, files, written_bytes: 0, _folder: folder })
     }
 
-    /// Seals what is only in the log, as the store sooner or later would, and closes it.
-    pub fn close(self) -> Result<Footprint> {
-        self.store.flush()?;
-        let items = self.store.stats()?.collections.iter().map(|collection| collection.items).sum();
-        self.store.close()?;
-        Ok(Footprint { items, disk_bytes: self.files.bytes_written(), written_bytes: self.written_bytes })
-    }
-
     fn run(&self, space: Space, key: &str, action: &Action) -> Result<Reply, Error> {
         let items = &self.collections[space as usize];
         let options = WriteOptions { flags: JSON_FLAGS, ..WriteOptions::default() };
@@ -100,5 +92,15 @@ impl Target for Engine {
             self.written_bytes += call.wire_bytes() as u64;
         }
         Ok((reply, Some(took)))
+    }
+}
+
+impl Ground for Engine {
+    /// Seals what is only in the log, as the store sooner or later would, and closes it.
+    fn close(self) -> Result<Footprint> {
+        self.store.flush()?;
+        let items = self.store.stats()?.collections.iter().map(|collection| collection.items).sum();
+        self.store.close()?;
+        Ok(Footprint { items, disk_bytes: self.files.bytes_written(), written_bytes: self.written_bytes })
     }
 }

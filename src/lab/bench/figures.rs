@@ -38,10 +38,10 @@ pub struct Figures {
     pub health_item_bytes: u64,
     /// All requests and replies of both writers.
     pub network_bytes: u64,
-    /// What Settee sent to the disk for both writers.
-    pub disk_bytes_written: u64,
+    /// What Settee sent to the disk for both writers. A cluster does not tell.
+    pub disk_bytes_written: Option<u64>,
     /// Those bytes for each reading byte.
-    pub disk_amplification: f64,
+    pub disk_amplification: Option<f64>,
     /// The largest item of any device.
     pub largest_item_bytes: u64,
     /// The largest item of the median device.
@@ -134,7 +134,8 @@ pub struct Curves {
 type Trials<'a> = [(&'a Group, Outcome)];
 
 impl Figures {
-    pub(super) fn new(model: Model, workload: &Workload, codecs: &[Codec], trials: &Trials) -> Self {
+    pub(super) fn new(model: Model, workload: &Workload, bench: &super::Bench, trials: &Trials) -> Self {
+        let codecs = &bench.codecs;
         let sums =
             trials.iter().fold(Sums::default(), |all, (group, it)| all.plus(it.sums, group.readings_each));
         let per_unit =
@@ -187,6 +188,7 @@ impl Figures {
             days: in_days(trials.iter().map(|(_, it)| it.run_time).min().unwrap_or_default()),
             abridged: trials.iter().any(|(_, it)| it.is_abridged),
         };
+        let disk_bytes = bench.target_name().is_none().then_some(sums[Sum::DiskBytes]);
         let is_sample =
             trials.iter().any(|(group, it)| group.units_each > 1.0 || it.run_time < workload.period);
         Self {
@@ -200,8 +202,8 @@ impl Figures {
             health_checks: whole(per_unit[Sum::HealthChecks]),
             health_item_bytes: whole(per_unit[Sum::HealthItemBytes]),
             network_bytes: whole(sums[Sum::NetworkBytes]),
-            disk_bytes_written: whole(sums[Sum::DiskBytes]),
-            disk_amplification: of_readings(sums[Sum::DiskBytes]),
+            disk_bytes_written: disk_bytes.map(whole),
+            disk_amplification: disk_bytes.map(of_readings),
             largest_item_bytes,
             typical_item_bytes: median(|unit| unit.largest_item_bytes),
             items: whole(per_unit[Sum::Items]),

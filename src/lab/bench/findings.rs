@@ -31,6 +31,9 @@ pub struct Setting {
     pub days: f64,
     /// The sync mode of the disk figures: `always`, an interval such as `1s`, or `never`.
     pub sync: String,
+    /// The cluster that the models ran on, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// See [`Network::round_trip`](super::Network::round_trip).
     pub round_trip_ms: f64,
     /// See [`Network::megabits_a_second`](super::Network::megabits_a_second).
@@ -71,10 +74,16 @@ impl Setting {
             "Item bytes are what Couchbase would persist and replicate: the whole item at each mutation, for one \
              copy, before its own compression and its merging of rapid writes."
                 .into(),
-            format!(
-                "Disk bytes are Settee's own, with --sync {sync}. Settee logs only the change, so they say nothing \
-                 of Couchbase's."
-            ),
+            match bench.target_name() {
+                Some(target) => format!(
+                    "The calls were made on {target}, one at a time for each model and with no durability level. \
+                     Engine time is their real time, the real network included."
+                ),
+                None => format!(
+                    "Disk bytes are Settee's own, with --sync {sync}. Settee logs only the change, so they say nothing \
+                     of Couchbase's."
+                ),
+            },
             format!(
                 "The network is simulated: {} there and back, {} Mbit/s, and {}% of messages held up for {}. {checks}",
                 words::span(network.round_trip),
@@ -87,6 +96,7 @@ impl Setting {
             units: workload.units.len(),
             days: in_days(workload.period),
             sync,
+            target: bench.target_name(),
             round_trip_ms: network.round_trip.as_secs_f64() * 1e3,
             bandwidth_mbit: network.megabits_a_second,
             blip_rate: network.blip_rate,

@@ -24,6 +24,8 @@ mod engine;
 mod figures;
 mod findings;
 mod model;
+#[cfg(feature = "cluster")]
+mod remote;
 mod report;
 mod rollup;
 mod sampling;
@@ -46,12 +48,14 @@ use settee_storage::Durability;
 
 pub use compression::Codec;
 pub use conditions::{HealthChecks, Network};
+use engine::Engine;
 pub use figures::{Basis, Compressed, Curves, Figures, Percentiles, Sample};
 pub use findings::{Findings, Setting};
 pub use model::Model;
 pub use sampling::Budget;
 use sampling::Group;
 pub use table::Line;
+use target::Ground;
 use trial::{Outcome, Trial};
 pub use workload::{Recording, Workload};
 
@@ -94,6 +98,10 @@ pub enum BenchError {
     /// The recorded readings cannot be read back.
     #[error("in the scratch store: {0}")]
     Series(#[from] SeriesError),
+    /// The cluster failed.
+    #[cfg(feature = "cluster")]
+    #[error(transparent)]
+    Cluster(#[from] crate::cluster::ClusterError),
 }
 
 type Result<T, E = BenchError> = std::result::Result<T, E>;
@@ -117,6 +125,9 @@ pub struct Bench {
     pub budget: Budget,
     /// Selects the blips and the jitter.
     pub seed: u64,
+    /// A cluster to run on in place of scratch stores, in a collection that is made for the run and then dropped.
+    #[cfg(feature = "cluster")]
+    pub target: Option<crate::cluster::Upstream>,
 }
 
 impl Default for Bench {
@@ -130,6 +141,8 @@ impl Default for Bench {
             durability: Durability::Interval(Duration::from_secs(1)),
             budget: Budget::default(),
             seed: 1,
+            #[cfg(feature = "cluster")]
+            target: None,
         }
     }
 }
@@ -150,26 +163,53 @@ impl Bench {
 
         let groups = sampling::groups(self, workload);
         let trials = Vec::from_iter(models.iter().copied().cartesian_product(&groups));
-        let mut outcomes = self.run_trials(workload, &trials, &progress)?.into_iter();
+        let mut outcomes = self.run_on_target(workload, &trials, &progress)?.into_iter();
         let figures = |&model: &Model| {
-            Figures::new(model, workload, &self.codecs, &Vec::from_iter(groups.iter().zip(&mut outcomes)))
+            Figures::new(model, workload, self, &Vec::from_iter(groups.iter().zip(&mut outcomes)))
         };
         let mut models = Vec::from_iter(models.iter().map(figures));
         let plotted = models.split_off(self.models.len());
         Ok(Findings { models, plotted, setting: Setting::new(self, workload) })
     }
 
-    fn run_trials(
+    /// The cluster that it runs on, if any.
+    fn target_name(&self) -> Option<String> {
+        #[cfg(feature = "cluster")]
+        if let Some(upstream) = &self.target {
+            return Some(upstream.address().to_string());
+        }
+        None
+    }
+
+    fn run_on_target(
         &self,
         workload: &Workload,
         trials: &[(Model, &Group)],
         progress: &(dyn Fn(u64, u64) -> ControlFlow<()> + Sync),
     ) -> Result<Vec<Outcome>> {
+        #[cfg(feature = "cluster")]
+        if let Some(upstream) = &self.target {
+            let scratch = crate::cluster::Scratch::create(upstream)?;
+            let outcomes = self
+                .run_trials(workload, trials, progress, |number, _| remote::Remote::open(&scratch, number));
+            // That comes first, since it leaves the user something to do.
+            return scratch.remove().map_err(BenchError::from).and(outcomes);
+        }
+        self.run_trials(workload, trials, progress, |_, group| Engine::open(self.durability, group.share))
+    }
+
+    fn run_trials<G: Ground>(
+        &self,
+        workload: &Workload,
+        trials: &[(Model, &Group)],
+        progress: &(dyn Fn(u64, u64) -> ControlFlow<()> + Sync),
+        open: impl Fn(usize, &Group) -> Result<G> + Sync,
+    ) -> Result<Vec<Outcome>> {
         let readings =
             |group: &Group| group.sample.iter().map(|&it| workload.units[it].traits.readings).sum::<u64>();
         let total = trials.iter().map(|(_, group)| readings(group)).sum();
         let (taken, done, has_failed) = (AtomicUsize::new(0), AtomicU64::new(0), AtomicBool::new(false));
-        let run = |&(model, group): &(Model, &Group)| {
+        let run = |number: usize, &(model, group): &(Model, &Group)| {
             let count = Cell::new(0_u64);
             let tick = || {
                 count.set(count.get() + 1);
@@ -177,13 +217,16 @@ impl Bench {
                     && progress(done.fetch_add(READINGS_A_REPORT, Relaxed), total).is_break();
                 if is_stopped || has_failed.load(Relaxed) { Err(BenchError::Stopped) } else { Ok(()) }
             };
-            let outcome = Trial { bench: self, workload, model, group, tick: &tick }.run();
+            let trial = Trial { bench: self, workload, model, group, tick: &tick };
+            let ground =
+                if has_failed.load(Relaxed) { Err(BenchError::Stopped) } else { open(number, group) };
+            let outcome = ground.and_then(|ground| trial.run(ground));
             done.fetch_add(readings(group) - count.get(), Relaxed);
             outcome.inspect_err(|_| has_failed.store(true, Relaxed))
         };
         let work = || {
             let indexes = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
-            Vec::from_iter(indexes.map_while(|index| Some((index, run(trials.get(index)?)))))
+            Vec::from_iter(indexes.map_while(|index| Some((index, run(index, trials.get(index)?)))))
         };
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let mut outcomes: Vec<_> = thread::scope(|scope| {

@@ -10,7 +10,7 @@ use super::{Bench, abridged};
 
 /// So many bytes of a reading cost about as much as a call does.
 const BYTES_A_JOB: u64 = 1000;
-/// A write that waits for its sync costs about as much as so many that do not.
+/// A write that waits for its sync, or for a cluster, costs about as much as so many that do not.
 const JOBS_A_SYNC: u64 = 40;
 /// Recorded units are alike if their numbers of readings, and their mean sizes, are in the same such step of
 /// a doubling.
@@ -56,10 +56,9 @@ pub struct Group {
 pub fn groups(bench: &Bench, workload: &Workload) -> Vec<Group> {
     let units = &workload.units;
     let jobs = |&number: &usize| units[number].traits.readings + bench.health.count(units[number].active);
-    let cost = |number: &usize| {
-        let syncs = if bench.durability == Durability::Always { JOBS_A_SYNC } else { 1 };
-        (jobs(number) * syncs + units[*number].bytes / BYTES_A_JOB).max(1)
-    };
+    let waits = bench.durability == Durability::Always || bench.target_name().is_some();
+    let syncs = if waits { JOBS_A_SYNC } else { 1 };
+    let cost = |number: &usize| (jobs(number) * syncs + units[*number].bytes / BYTES_A_JOB).max(1);
     let everyone = Vec::from_iter(0..units.len());
     let all_jobs: f64 = everyone.iter().map(|number| jobs(number) as f64).sum();
     let is_full = everyone.iter().map(cost).fold(0, u64::saturating_add) <= bench.budget.jobs;

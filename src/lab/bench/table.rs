@@ -49,16 +49,27 @@ impl Findings {
             line("storing a reading, p99", "latency_ms", &|it| time(it.latency_ms, |all| all.p99, 1e3)),
             line("a device's last 24 h", "read_24h_bytes", &|it| bytes(it.read_24h_bytes)),
             line("items for a fleet week", "fleet_week_items", &|it| words::count(it.fleet_week_items)),
-            heading(&format!("Settee itself, --sync {}", self.setting.sync)),
-            line("disk bytes", "disk_bytes_written", &|it| bytes(it.disk_bytes_written)),
-            line("disk amplification", "disk_amplification", &|it| times(it.disk_amplification)),
+        ];
+        match self.setting.target {
+            Some(_) => lines.push(heading("The cluster itself, and the way there")),
+            None => lines.extend([
+                heading(&format!("Settee itself, --sync {}", self.setting.sync)),
+                line("disk bytes", "disk_bytes_written", &|it| {
+                    it.disk_bytes_written.map(bytes).unwrap_or_default()
+                }),
+                line("disk amplification", "disk_amplification", &|it| {
+                    it.disk_amplification.map(times).unwrap_or_default()
+                }),
+            ]),
+        }
+        lines.extend([
             line("engine time, p50", "engine_latency_us", &|it| {
                 time(it.engine_latency_us, |all| all.p50, 1.0)
             }),
             line("engine time, p99", "engine_latency_us", &|it| {
                 time(it.engine_latency_us, |all| all.p99, 1.0)
             }),
-        ];
+        ]);
         for (index, first) in self.models.iter().take(1).flat_map(|first| &first.compressed).enumerate() {
             let line = |label, text: &dyn Fn(Compressed) -> String| {
                 line(label, "compressed", &|it| text(it.compressed[index]))

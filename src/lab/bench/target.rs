@@ -6,6 +6,7 @@ use std::time::Duration;
 use settee_storage::{Bytes, Cas, MutateSpec};
 
 use super::Result;
+use super::engine::Footprint;
 
 /// The sizes in Couchbase's binary protocol of a packet's header, a collection's id in a key, a write's flags
 /// and expiry, the flags in a get's reply, and what precedes each path.
@@ -61,6 +62,11 @@ pub enum Reply {
 pub trait Target {
     /// The reply, and how long it took unless the call was not made at its full size.
     fn call(&mut self, call: &Call) -> Result<(Reply, Option<Duration>)>;
+}
+
+/// A target that is one trial's own.
+pub trait Ground: Target {
+    fn close(self) -> Result<Footprint>;
 }
 
 impl Address {

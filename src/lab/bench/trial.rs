@@ -1,4 +1,4 @@
-//! Runs one group's sample through one model, in a store of its own.
+//! Runs one group's sample through one model, on a target of its own.
 
 use std::time::Duration;
 
@@ -6,10 +6,9 @@ use super::abridged::Abridged;
 use super::books::{Books, CURVE_STEPS, Sum, Sums};
 use super::compression::{self, Shrinkage};
 use super::device::Device;
-use super::engine::Engine;
 use super::model::{HOUR, Model};
 use super::sampling::Group;
-use super::target::{Action, Reply, Space, Target};
+use super::target::{Action, Ground, Reply, Space, Target};
 use super::workload::{Arrival, DAY, Workload};
 use super::{Bench, Result};
 
@@ -53,9 +52,8 @@ struct Stop {
 }
 
 impl<'a> Trial<'a> {
-    pub fn run(&self) -> Result<Outcome> {
+    pub fn run(&self, mut engine: impl Ground) -> Result<Outcome> {
         let Self { bench, workload, model, group, .. } = *self;
-        let mut engine = Engine::open(bench.durability, group.share)?;
         let mut books = Books::new(workload.period);
         let new_device = |&number: &usize| Device::new(bench, workload, model, &workload.units[number]);
         let mut devices = Vec::from_iter(group.sample.iter().map(new_device));
@@ -86,7 +84,8 @@ impl<'a> Trial<'a> {
         }
         // What reaches the disk goes with what the store is sent, if that was not everything.
         let is_partial = stride.is_some() || run_time < workload.period;
-        let times = if is_partial { sums[Sum::WrittenBytes] / footprint.written_bytes as f64 } else { 1.0 };
+        let times =
+            if is_partial { sums[Sum::WrittenBytes] / footprint.written_bytes.max(1) as f64 } else { 1.0 };
         sums[Sum::DiskBytes] = footprint.disk_bytes as f64 * times;
         Ok(Outcome { sums, books, units, shrinkage, run_time, is_abridged: stride.is_some() })
     }

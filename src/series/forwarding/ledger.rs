@@ -11,6 +11,7 @@
 //! so the checkpoint counts only while the state is there.
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use settee_storage::{
     Bytes, Changes, Collection, Commit, Cursor, Error, Follower, KeyRange, Result, SideRows, SideTable,
@@ -21,6 +22,9 @@ pub(crate) const FOLLOWER: &str = "forward";
 const STATE: &[u8] = b"s";
 pub(crate) const COPY: &[u8] = b"c";
 pub(crate) const KNOWN: &[u8] = b"u";
+
+/// Held while a ledger is changed, so that a forwarder's progress is never credited to another upstream.
+static TURN: Mutex<()> = Mutex::new(());
 
 /// What is forwarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +89,7 @@ impl Ledger {
 
     /// Goes back to the beginning, unless there is a whole ledger for this upstream.
     pub fn start(readings: &Collection, upstream: &str) -> Result<Self> {
+        let _turn = TURN.lock();
         let whole = match Self::read(readings)?.filter(|ledger| ledger.table.is_some()) {
             Some(ledger) if ledger.upstream == upstream => return Ok(ledger),
             other => other,
@@ -112,6 +117,7 @@ impl Ledger {
     }
 
     pub fn remove(readings: &Collection) -> Result<bool> {
+        let _turn = TURN.lock();
         let follower = readings.follower(FOLLOWER)?;
         let was_forwarded = follower.unseen_note(&readings.store().catalog()).is_some();
         if was_forwarded {
@@ -119,6 +125,20 @@ impl Ledger {
             follower.keep_unseen(None)?;
         }
         Ok(was_forwarded)
+    }
+
+    /// Calls `change` with the ledger as it is now. `None` if it has been moved on or begun again since this was read.
+    pub fn change<T>(&self, change: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
+        let _turn = TURN.lock();
+        let is_same = |now: &Self| {
+            (&now.upstream, &now.cursor, now.table) == (&self.upstream, &self.cursor, self.table)
+        };
+        Self::read(&self.readings)?.filter(is_same).map(|now| change(&now)).transpose()
+    }
+
+    /// The Unix time at which it was read.
+    pub fn second(&self) -> u32 {
+        self.snapshot.second()
     }
 
     pub fn is_whole(&self) -> bool {
@@ -135,9 +155,15 @@ impl Ledger {
         Ok(row.transpose()?.flatten().map(|row| row.value))
     }
 
-    pub fn refused_keys(&self, kind: Kind) -> Result<impl Iterator<Item = Result<Bytes>> + use<>> {
+    /// Those that come after the key `after`.
+    pub fn refused_keys(
+        &self,
+        kind: Kind,
+        after: &[u8],
+    ) -> Result<impl Iterator<Item = Result<Bytes>> + use<>> {
         let start = kind.refusals();
-        let keys = self.table.map(|table| table.keys(&self.snapshot, KeyRange::prefix(start))).transpose()?;
+        let range = KeyRange::prefix(start).after([start, after].concat());
+        let keys = self.table.map(|table| table.keys(&self.snapshot, range)).transpose()?;
         Ok(keys.into_iter().flatten().map(move |key| Ok(key?.slice(start.len()..))))
     }
 

@@ -1,7 +1,9 @@
 //! What of a scope's readings has reached the cluster that it is forwarded to. The answers come from what is in
 //! the store, so they need no forwarder, nor a build that has one.
 
-#[allow(dead_code)]
+#[cfg(feature = "cluster")]
+pub(crate) mod contents;
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 pub(crate) mod ledger;
 mod status;
 
@@ -12,6 +14,7 @@ pub use status::{ForwardStatus, Refusal};
 
 use self::ledger::{Kind, Ledger};
 use super::READINGS;
+use super::key::BucketKey;
 
 /// How far a scope had been forwarded at one moment.
 ///
@@ -60,7 +63,7 @@ impl Forwarding {
 
     fn new(ledger: Ledger) -> Result<Self> {
         let name = ledger.readings.info()?.name;
-        let refused = ledger.refused_keys(Kind::Bucket)?.collect::<Result<_>>()?;
+        let refused = ledger.refused_keys(Kind::Bucket, b"")?.collect::<Result<_>>()?;
         Ok(Self { scope: format!("{}.{}", name.bucket, name.scope), ledger, refused })
     }
 
@@ -76,7 +79,9 @@ impl Forwarding {
 
     /// Whether upstream has persisted all the readings in this version of a bucket.
     pub fn has_forwarded(&self, key: &[u8], meta: &Meta) -> bool {
-        self.ledger.cursor.has_passed(self.ledger.readings.id(), key, meta.seq) && !self.refused.contains(key)
+        BucketKey::parse(key).is_some()
+            && self.ledger.cursor.has_passed(self.ledger.readings.id(), key, meta.seq)
+            && !self.refused.contains(key)
     }
 
     /// Whether that is sure of every version whose sequence number is at most `seq`.
@@ -99,7 +104,7 @@ impl Forwarding {
     pub fn skip_backlog(self) -> Result<()> {
         let mut changes = self.ledger.changes();
         while changes.next_written()?.is_some() {}
-        self.ledger.follower.save(&changes.cursor())?;
+        self.ledger.change(|now| now.follower.save(&changes.cursor()))?;
         self.ledger.follower.forget_remains()
     }
 }

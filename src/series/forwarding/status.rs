@@ -77,7 +77,7 @@ impl Forwarding {
         }
         let (mut refused, mut refusals) = (0, Vec::new());
         for kind in [Kind::Bucket, Kind::Device] {
-            for key in ledger.refused_keys(kind)? {
+            for key in ledger.refused_keys(kind, b"")? {
                 let (key, text) = (key?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
                 refused += 1;
                 if refusals.len() < SHOWN_REFUSALS {

@@ -72,6 +72,11 @@ impl Cursor {
         self.since
     }
 
+    /// Whether it has passed some of the changes after [`Self::point`].
+    pub fn is_in_pass(&self) -> bool {
+        self.pass.is_some()
+    }
+
     /// Whether it has passed the version of an item that has this sequence number.
     pub fn has_passed(&self, collection: CollectionId, key: &[u8], seq: u64) -> bool {
         let in_pass =

@@ -121,6 +121,10 @@ impl Slot<'_> {
             Err(Error::NotFound) => Err(Error::NotStored),
             other => other,
         }?;
+        // Clients add nothing in order to make an item durable, and it stays the JSON that it was.
+        if bytes.is_empty() {
+            return writer.patch(self.id, self.key, &meta, meta.expiry, &meta.traits, &[]).map(Mutation::new);
+        }
         let size = meta.size as usize;
         self.check_size(writer, size + bytes.len(), meta.xattrs())?;
         let range = match end {

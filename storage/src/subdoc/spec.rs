@@ -85,7 +85,7 @@ pub(super) enum Change {
 }
 
 /// One change in a [`mutate_in`](crate::Collection::mutate_in). Values are JSON text, stored as given.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MutateSpec {
     pub(super) op: Change,
     pub(super) path: String,

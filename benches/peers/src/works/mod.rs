@@ -2,6 +2,7 @@
 
 mod appends;
 mod files;
+mod forward;
 mod large_item;
 mod migrate;
 pub mod queries;
@@ -39,6 +40,8 @@ pub enum Work {
     Heap,
     /// `settee serve` against memcached and Redis
     Serve,
+    /// `settee forward` into a second Settee
+    Forward,
     /// SQL++ against DuckDB; only when named
     Queries,
     /// `settee migrate` against `settee ingest`; only when named
@@ -69,6 +72,7 @@ impl Work {
             Self::Day => reads::measure::<crate::workload::Day>(bench),
             Self::Heap => files::heap(bench),
             Self::Serve => serve::measure(bench),
+            Self::Forward => forward::measure(bench),
             // They have data and a table of their own.
             Self::Queries => Ok(Vec::new()),
             Self::Migrate => migrate::measure(bench),
