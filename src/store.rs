@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use settee_storage::{Options, Result};
 
+#[cfg(feature = "lake")]
+use crate::lake::Lake;
 use crate::query::{self, Engine, Request, Value};
 use crate::series::{self, AnomalyShare, Derived, Deriver, Notice, SeriesError, Warden};
 
@@ -15,6 +17,8 @@ use crate::series::{self, AnomalyShare, Derived, Deriver, Notice, SeriesError, W
 pub struct Store {
     store: settee_storage::Store,
     engine: Arc<Engine>,
+    #[cfg(feature = "lake")]
+    lake: Arc<Lake>,
     deriver: Arc<Deriver>,
     warden: Arc<Warden>,
 }
@@ -51,8 +55,15 @@ impl Store {
 
     fn of(store: settee_storage::Store, has_threads: bool) -> Self {
         let deriver = Arc::new(Deriver::new(&store, has_threads));
+        let engine = Engine::new(store.clone());
+        #[cfg(feature = "lake")]
+        let lake = Arc::new(Lake::new(&store));
+        #[cfg(feature = "lake")]
+        let engine = engine.with_lake(lake.clone());
         Self {
-            engine: Arc::new(Engine::new(store.clone())),
+            engine: Arc::new(engine),
+            #[cfg(feature = "lake")]
+            lake,
             deriver,
             warden: Arc::new(Warden::new(&store)),
             store,
@@ -148,6 +159,12 @@ impl Store {
     /// What runs the statements, and can give their rows one at a time. The store's clones share it.
     pub fn query_engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    /// How its statements reach files, for external collections and `COPY`.
+    #[cfg(feature = "lake")]
+    pub fn lake(&self) -> &Lake {
+        &self.lake
     }
 }
 

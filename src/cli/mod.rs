@@ -17,6 +17,8 @@ mod context;
 mod destination;
 mod expire;
 mod export;
+#[cfg(feature = "lake")]
+mod external;
 mod failure;
 mod fleet;
 mod folder;

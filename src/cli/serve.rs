@@ -57,6 +57,9 @@ pub struct Serve {
     /// That certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    #[cfg(feature = "lake")]
+    #[command(flatten)]
+    files: super::external::FileOptions,
     #[command(flatten)]
     intake: super::intake::IntakeFlags,
     #[cfg(feature = "cluster")]
@@ -151,6 +154,8 @@ impl Serve {
         if upstream.is_some() {
             context.store.be_frugal();
         }
+        #[cfg(feature = "lake")]
+        let allow_locations = self.files.checked()?;
         #[cfg(unix)]
         allow_more_files();
         let interrupt = context.catch_interrupt();
@@ -166,6 +171,8 @@ impl Serve {
         // A server cannot work by way of another process.
         drop(context.store.take_owner());
         let store = opened?;
+        #[cfg(feature = "lake")]
+        allow_locations(&store)?;
         if let Some(host) = context.store.host() {
             host.serve_now();
             #[cfg(unix)]

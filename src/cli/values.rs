@@ -79,6 +79,21 @@ fn lifetime(text: &str) -> Result<Duration, &'static str> {
     text.parse().map(Duration::from_secs).or_else(|_| duration(text))
 }
 
+/// Reads `500MB`, `1.5GB` or `4GiB`. As in `du`, a bare `K`, `M`, `G` or `T` counts in 1,024s.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let number = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+    let unit = text[number.len()..].to_ascii_uppercase();
+    let scale =
+        (1..).zip(["K", "M", "G", "T"]).find_map(|(power, prefix)| match unit.strip_prefix(prefix)? {
+            "B" => Some(1000_f64.powi(power)),
+            "" | "IB" => Some(1024_f64.powi(power)),
+            _ => None,
+        });
+    let bytes = scale.zip(number.trim().parse::<f64>().ok()).map(|(scale, number)| (scale * number).round());
+    let bytes = bytes.filter(|bytes| (1.0..1e18).contains(bytes));
+    bytes.map(|bytes| bytes as u64).ok_or("write a size with its unit, as in 500MB, 1.5GB or 4GiB")
+}
+
 pub fn flags(text: &str) -> Result<u32, ParseIntError> {
     text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u32::from_str_radix(digits, 16))
 }

@@ -22,8 +22,10 @@ pub(super) const PAUSE: Duration = Duration::from_millis(100);
 const MIN_STREAM_LINES: usize = 5;
 
 /// The extensions that are left out of a file's name when it stands for the device.
-const EXTENSIONS: [&str; 14] =
-    ["gz", "gzip", "zst", "zstd", "csv", "tsv", "tab", "txt", "dat", "log", "json", "jsonl", "ndjson", "lp"];
+const EXTENSIONS: [&str; 16] = [
+    "gz", "gzip", "zst", "zstd", "parquet", "snappy", "csv", "tsv", "tab", "txt", "dat", "log", "json",
+    "jsonl", "ndjson", "lp",
+];
 
 /// Examines `text`, which keeps all that was read of it. `None` if it holds no rows.
 ///

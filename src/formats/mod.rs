@@ -21,10 +21,13 @@ mod rows;
 mod stop;
 mod survey;
 mod syntax;
+pub mod table;
 mod text;
 mod time;
 
 pub(crate) use chunks::{Chunk, Chunker};
+#[cfg(feature = "lake")]
+pub(crate) use csv::plain::{PlainTable, TableOptions};
 pub use documents::{CsvOptions, DocumentFormat, JsonLayout, MAX_DOCUMENT_TEXT_BYTES};
 pub(crate) use documents::{DocumentReader, DocumentWriter, Record};
 pub use error::{BadRow, FormatError, OptionError};

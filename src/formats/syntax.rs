@@ -24,6 +24,8 @@ pub enum Format {
     Tsv,
     /// InfluxDB line protocol.
     LineProtocol,
+    /// Apache Parquet.
+    Parquet,
 }
 
 impl fmt::Display for Format {
@@ -34,6 +36,7 @@ impl fmt::Display for Format {
             Self::Csv => "CSV",
             Self::Tsv => "TSV",
             Self::LineProtocol => "line protocol",
+            Self::Parquet => "Parquet",
         })
     }
 }

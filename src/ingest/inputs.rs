@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::IngestError;
+use super::{IngestError, parquet};
 use crate::formats::{Reader, Text};
 
 /// Something to read.
@@ -52,8 +52,15 @@ impl ByteCount {
         self.0.load(Ordering::Relaxed)
     }
 
-    pub(super) fn open(&self, path: &Path) -> io::Result<Reader> {
-        Ok(self.watch(Box::new(File::open(path)?)))
+    pub(super) fn add(&self, bytes: u64) {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    /// A file's text, and whether that was made from Parquet.
+    pub(super) fn open(&self, path: &Path) -> io::Result<(Text, bool)> {
+        let (is_parquet, bytes) = parquet::sniff(Box::new(File::open(path)?))?;
+        let bytes = if is_parquet { parquet::lines(path, self.clone())? } else { self.watch(bytes) };
+        Ok((Text::from_file(bytes)?, is_parquet))
     }
 
     /// Counts what is read through the result.
@@ -66,7 +73,7 @@ struct Counted(Reader, ByteCount);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&len| _ = self.1.0.fetch_add(len as u64, Ordering::Relaxed))
+        self.0.read(buffer).inspect(|&len| self.1.add(len as u64))
     }
 }
 
@@ -79,7 +86,7 @@ pub(super) fn expand(
     let (name, stream) = match input {
         Input::Stream { name, reader } => {
             let reader = count.watch(reader);
-            (name.into(), Text::from_stream(|| Ok(reader)))
+            (name.into(), Text::from_stream(|| parquet::of_stream(reader)))
         }
         Input::Path(path) => {
             let metadata = fs::metadata(&path).map_err(IngestError::input(&path))?;
@@ -90,7 +97,10 @@ pub(super) fn expand(
             }
             // Opening a FIFO waits for its writer, so the stream's own thread does that.
             let count = count.clone();
-            (path.clone(), Text::from_stream(move || count.open(&path)))
+            (
+                path.clone(),
+                Text::from_stream(move || parquet::of_stream(count.watch(Box::new(File::open(&path)?)))),
+            )
         }
     };
     let stream = stream.map_err(IngestError::input(&name))?;

@@ -8,6 +8,7 @@ mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod inputs;
+mod parquet;
 mod pipeline;
 mod rejects;
 mod summary;
@@ -22,7 +23,7 @@ use self::rejects::Rejects;
 pub use self::summary::{InputSummary, Reject, Summary, TextAmongNumbers};
 use crate::Commit;
 pub use crate::formats::{DecimalMark, Description, Device, Format, IngestOptions, ZoneUsed};
-use crate::formats::{Layout, Settings, Text, examine};
+use crate::formats::{Layout, Settings, examine};
 use crate::series::{Prepared, Series, SeriesError};
 
 /// Where readings go: usually a [`Series`].
@@ -83,11 +84,16 @@ impl Plan {
             found.extend(inputs::expand(input.into(), store_folder, &plan.bytes_read)?);
         }
         for (name, mut origin) in found {
-            let open = || Text::from_file(Box::new(std::fs::File::open(&name)?));
+            let open = || ByteCount::default().open(&name);
             let layout = match &mut origin {
                 Origin::Stream(text) => examine(text, &name, &settings, None),
                 Origin::File { .. } => {
-                    examine(&mut open().map_err(IngestError::input(&name))?, &name, &settings, Some(&open))
+                    let (mut text, is_parquet) = open().map_err(IngestError::input(&name))?;
+                    let mut layout = examine(&mut text, &name, &settings, Some(&|| Ok(open()?.0)));
+                    if let (Ok(Some(layout)), true) = (&mut layout, is_parquet) {
+                        layout.description.format = Format::Parquet;
+                    }
+                    layout
                 }
             };
             plan.sources.push(Source { layout: layout.map_err(IngestError::input(&name))?, name });

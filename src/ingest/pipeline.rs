@@ -148,9 +148,7 @@ impl<'a> Pipeline<'a> {
             }
             let (source, stream) = feed.waiting.next()?;
             let Source { name, layout: Some(layout) } = &self.sources[source] else { continue };
-            match stream
-                .map_or_else(|| self.bytes_read.open(name).and_then(Text::from_file), |text| Ok(*text))
-            {
+            match stream.map_or_else(|| self.bytes_read.open(name).map(|(text, _)| text), |text| Ok(*text)) {
                 Ok(text) => feed.current = Some((source, Chunker::new(text, layout, self.stop.clone()))),
                 Err(fault) => record_fault(source, Some(fault)),
             }

@@ -35,6 +35,11 @@ impl Cache {
         Self { folder, limit: limit.into(), used: Mutex::default() }
     }
 
+    /// The most bytes that it keeps.
+    pub fn limit(&self) -> u64 {
+        self.limit.load(Ordering::Relaxed)
+    }
+
     /// Changes the limit, and at once removes what is over it.
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit, Ordering::Relaxed);
@@ -62,8 +67,7 @@ impl Cache {
 
     /// Keeps a part, unless it would take more than a quarter of the room.
     pub fn put(&self, key: &str, part: &[u8]) {
-        let (limit, size) =
-            (self.limit.load(Ordering::Relaxed), taken((HEAD_BYTES + key.len() + part.len()) as u64));
+        let (limit, size) = (self.limit(), taken((HEAD_BYTES + key.len() + part.len()) as u64));
         if size > limit / 4 {
             return;
         }

@@ -45,6 +45,14 @@ impl Error {
         Self::Content { url: url.to_string(), reason: reason.to_string() }
     }
 
+    /// For a caller that names the file itself.
+    pub(crate) fn without_url(self) -> io::Error {
+        match self {
+            Self::Content { reason, .. } | Self::Io { reason, .. } => io::Error::other(reason),
+            other => other.into(),
+        }
+    }
+
     /// Takes back out an error that has passed through `Read` or `Write`.
     pub fn from_io(url: impl Display, error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|error| Self::io(url, error))

@@ -4,12 +4,15 @@
 
 mod cache;
 mod error;
+mod external;
 mod location;
 mod read;
 mod write;
 
 pub use cache::Cache;
 pub use error::{Error, Result};
+pub use external::{DEFAULT_CACHE_BYTES, Lake};
 pub use location::{Allowed, Children, Entry, Keys, Location, S3Settings, Upload};
+pub(crate) use read::JsonLines;
 pub use read::{ParquetFile, Reading};
 pub use write::ParquetWriter;

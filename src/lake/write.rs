@@ -115,6 +115,13 @@ impl ParquetWriter {
         self.spool.write_all(json)
     }
 
+    /// Gives a file that has no rows these columns.
+    pub fn name_columns_if_empty(&mut self, names: &[&str]) {
+        if self.rows == 0 {
+            self.columns = names.iter().map(|&name| (name.into(), Kind::Null)).collect();
+        }
+    }
+
     /// Writes the file, and returns the number of its rows.
     pub fn finish(mut self, out: impl Write + Send) -> io::Result<u64> {
         if self.columns.is_empty() {

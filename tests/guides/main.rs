@@ -18,3 +18,9 @@ fn the_page_on_queries_runs() {
 fn forwarding() {
     runner::check("forward.md");
 }
+
+#[test]
+#[cfg(feature = "lake")]
+fn the_page_on_external_collections_runs() {
+    runner::check("external.md");
+}

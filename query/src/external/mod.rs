@@ -7,6 +7,7 @@ pub(crate) mod copy;
 mod filter;
 mod tally;
 
+use std::fmt;
 use std::sync::Arc;
 
 pub use filter::{Extent, Filter};
@@ -63,6 +64,31 @@ pub enum FieldType {
     Int,
     Double,
     String,
+}
+
+impl FieldType {
+    /// The value that a text spells, if it is of this type.
+    pub fn parse(self, text: &str) -> Option<Value> {
+        let float = || text.parse().ok().filter(|number: &f64| number.is_finite()).map(Vector::number);
+        match self {
+            Self::Boolean => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
+            Self::Int => text
+                .split_once('.')
+                .filter(|(_, zeros)| zeros.bytes().all(|it| it == b'0'))
+                .map_or(text, |(whole, _)| whole)
+                .parse()
+                .ok()
+                .map(Value::Int),
+            Self::Double => float(),
+            Self::String => Some(text.into()),
+        }
+    }
+}
+
+impl fmt::Display for FieldType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
 }
 
 /// What a statement wants of a collection.

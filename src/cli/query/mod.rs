@@ -47,6 +47,9 @@ pub struct Query {
     /// The most that one statement may hold in memory, in KiB, MiB or GiB
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1GiB")]
     memory: usize,
+    #[cfg(feature = "lake")]
+    #[command(flatten)]
+    cache: super::external::CacheOption,
 }
 
 impl Query {
@@ -59,7 +62,9 @@ impl Query {
     }
 
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
-        let mut session = Session::new(global, self.request(global));
+        #[cfg(feature = "lake")]
+        self.cache.apply(context)?;
+        let mut session = Session::new(global, self.request(global, context));
         if self.statement.is_none() && self.file.is_none() && context.stdin_is_terminal {
             return shell::run(session, context);
         }
@@ -78,7 +83,7 @@ impl Query {
         Ok(session.end(context).max(status?))
     }
 
-    fn request(&self, global: &Global) -> Request {
+    fn request(&self, global: &Global, context: &Context) -> Request {
         let (bucket, scope) = global.scope.names();
         Request {
             positional: self.positional.clone(),
@@ -88,6 +93,8 @@ impl Query {
             timeout: self.timeout.filter(|timeout| !timeout.is_zero()),
             memory_limit: self.memory,
             read_only: self.read_only,
+            is_remote: context.remote.is_some(),
+            folder: Some(context.working_dir.clone()),
             ..Request::new("")
         }
     }

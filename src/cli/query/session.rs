@@ -74,6 +74,8 @@ impl<'a> Session<'a> {
     fn adopt(&mut self, store: Store, is_stand_in: bool) {
         // Its own, so that its transaction and its unused sequence numbers end with it.
         let engine = Engine::new((*store).clone());
+        #[cfg(feature = "lake")]
+        let engine = engine.with_lake(Arc::new(store.lake().clone()));
         (self.opened, self.is_stand_in, self.request.transaction) =
             (Some((store, engine)), is_stand_in, None);
     }
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
         let (kind, name) = match &**definition {
             Definition::Container { kind, verb: Verb::Create, name, .. } => (Some(*kind), name),
             Definition::Sequence { verb: Verb::Create, name, .. }
+            | Definition::CreateExternal { name, .. }
             | Definition::CreateFunction { name, .. } => (None, name),
             _ => return None,
         };

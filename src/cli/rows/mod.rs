@@ -3,17 +3,16 @@
 //! JSON Lines are passed through unparsed. CSV and tables go over the rows twice, first to find their
 //! columns, so that no field is lost and memory does not grow with the number of rows.
 
-mod cells;
-mod columns;
 mod csv;
-mod outlines;
 mod table;
 
 use std::io::{self, Write};
 
+use console::measure_text_width;
 use serde::Serialize;
+pub use settee::formats::table::Row;
+use settee::formats::table::{Columns, TableError};
 
-use self::columns::Columns;
 use super::arguments::Global;
 use super::text::printable;
 use super::{Context, Failure, Output, Result};
@@ -36,12 +35,10 @@ impl Form {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Row<'a> {
-    /// Valid JSON, usually an object.
-    pub json: &'a [u8],
-    /// Shown in a column of its own, unless one of the rows' fields always has it.
-    pub device: Option<&'a str>,
+impl From<TableError> for Failure {
+    fn from(cause: TableError) -> Self {
+        Self::Failed(cause.to_string())
+    }
 }
 
 /// Takes one row.
@@ -77,10 +74,14 @@ pub fn stream_in_order(
             count += 1;
             Ok(json_line(stdout, row.json)?)
         })?;
-    } else if let Some(mut columns) = Columns::survey(&rows, form == Form::Table)? {
+    } else {
+        let mut columns =
+            Columns::new((form == Form::Table).then_some(|text| measure_text_width(&printable(text))));
+        rows(&mut |row| Ok(columns.notice(row)?))?;
         count = columns.row_count();
-        columns.lead_with(first);
+        columns.settle(first);
         match form {
+            _ if count == 0 => {}
             Form::Csv => csv::print(stdout, &mut columns, &rows)?,
             _ => table::print(stdout, stderr, &mut columns, &rows)?,
         }

@@ -3,10 +3,9 @@
 use std::io::Write;
 
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
+use settee::formats::table::{Cell, Columns};
 
 use super::Sink;
-use super::cells::Cell;
-use super::columns::Columns;
 use crate::cli::text::{counted, printable};
 use crate::cli::{Messages, Output, Result};
 

@@ -28,7 +28,7 @@ pub(super) struct SampleRow {
 }
 
 impl SampleRow {
-    fn filled(&self) -> impl Iterator<Item = &str> + Clone {
+    pub fn filled(&self) -> impl Iterator<Item = &str> + Clone {
         self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
     }
 
@@ -56,9 +56,7 @@ pub(super) struct Heading {
 impl Heading {
     /// `None` if there is a header with no rows under it.
     pub fn find(sample: &[u8], is_last: bool, settings: &Settings) -> Result<Option<Self>, FormatError> {
-        let declared = sample.strip_prefix(b"sep=").or(sample.strip_prefix(b"\"sep="));
-        let delimiters =
-            declared.and_then(|rest| rest.get(..1)).filter(|it| it.is_ascii()).unwrap_or(&DELIMITERS);
+        let delimiters = delimiters_for(sample);
         let occurs = |delimiter: &&u8| **delimiter == delimiters[0] || sample.contains(delimiter);
         let attempts = delimiters.iter().filter(occurs).map(|&delimiter| {
             let rows = split_rows(sample, is_last, delimiter);
@@ -200,7 +198,13 @@ fn coarse(rank: Rank) -> Rank {
     if let Rank::Usual(_) = rank { Rank::Usual(0) } else { rank }
 }
 
-fn split_rows(sample: &[u8], is_last: bool, delimiter: u8) -> Vec<SampleRow> {
+/// The delimiters that are worth trying: all, unless the first line names one as Excel does.
+pub(super) fn delimiters_for(sample: &[u8]) -> &[u8] {
+    let declared = sample.strip_prefix(b"sep=").or(sample.strip_prefix(b"\"sep="));
+    declared.and_then(|rest| rest.get(..1)).filter(|it| it.is_ascii()).unwrap_or(&DELIMITERS)
+}
+
+pub(super) fn split_rows(sample: &[u8], is_last: bool, delimiter: u8) -> Vec<SampleRow> {
     let (mut rows, mut cells, mut start) = (Vec::new(), Vec::new(), 0);
     while start < sample.len() && rows.len() < MAX_PREAMBLE_ROWS + SAMPLE_ROWS {
         let rest = &sample[start..];

@@ -2,6 +2,8 @@
 
 mod column;
 mod header;
+#[cfg(feature = "lake")]
+pub(super) mod plain;
 pub(super) mod split;
 
 use foldhash::HashSet;

@@ -38,6 +38,16 @@ impl Cell {
         })
     }
 
+    /// As [`Self::text`], but spaces within quotes stay.
+    #[cfg(feature = "lake")]
+    pub fn content<'a>(&self, row: &'a str) -> Cow<'a, str> {
+        match (row[self.range.end..].starts_with('"'), self.has_doubled_quotes) {
+            (true, true) => undouble_quotes(&row[self.range.clone()]).into(),
+            (true, false) => row[self.range.clone()].into(),
+            _ => self.text(row),
+        }
+    }
+
     #[inline(always)]
     pub fn text<'a>(&self, row: &'a str) -> Cow<'a, str> {
         let text = row[self.range.clone()].trim_ascii();

@@ -1,5 +1,7 @@
 //! Whole documents in files, as `cbimport` reads them and `cbexport` writes them.
 
+#[cfg(feature = "lake")]
+mod external;
 mod list;
 mod table;
 mod write;
@@ -68,6 +70,12 @@ enum Syntax {
     Lines,
     List(List),
     Table(Table),
+    /// A table's rows as they are written.
+    #[cfg(feature = "lake")]
+    Rows(Table),
+    /// Objects that may each take several lines.
+    #[cfg(feature = "lake")]
+    Objects,
 }
 
 /// Reads documents one by one, from text that may be compressed or in UTF-16.
@@ -89,6 +97,20 @@ impl DocumentReader {
             DocumentFormat::Json(JsonLayout::List) => Syntax::List(List::default()),
             DocumentFormat::Csv(options) => Syntax::Table(Table::new(options)),
         };
+        let mut reader = Self::start(bytes, syntax)?;
+        match format {
+            DocumentFormat::Json(JsonLayout::Lines) => {
+                check_first_line(&reader.buffer).map_err(io::Error::other)?
+            }
+            DocumentFormat::Json(JsonLayout::List) => {
+                list::check_start(&reader.buffer).map_err(io::Error::other)?
+            }
+            DocumentFormat::Csv(_) => reader.read_header()?,
+        }
+        Ok(reader)
+    }
+
+    fn start(bytes: Reader, syntax: Syntax) -> io::Result<Self> {
         let text = Text::from_file(bytes)?;
         let mut reader = Self { text, syntax, has_cr_line_ends: false, buffer: Vec::new(), at: 0, line: 1 };
         reader.read_more()?;
@@ -101,11 +123,6 @@ impl DocumentReader {
         reader.has_cr_line_ends = !reader.buffer.contains(&b'\n') && has_cr_line_ends(&reader.buffer);
         if reader.has_cr_line_ends {
             cr_to_lf(&mut reader.buffer);
-        }
-        match reader.syntax {
-            Syntax::Lines => check_first_line(&reader.buffer).map_err(io::Error::other)?,
-            Syntax::List(_) => list::check_start(&reader.buffer).map_err(io::Error::other)?,
-            Syntax::Table(_) => reader.read_header()?,
         }
         Ok(reader)
     }
@@ -147,6 +164,10 @@ impl DocumentReader {
                 Syntax::Lines => next_line(rest, is_last),
                 Syntax::List(list) => list.step(rest, is_last).map_err(fault)?,
                 Syntax::Table(table) => table.step(rest, is_last),
+                #[cfg(feature = "lake")]
+                Syntax::Rows(table) => table.step(rest, is_last),
+                #[cfg(feature = "lake")]
+                Syntax::Objects => external::next_object(rest, is_last),
             };
             match step {
                 Step::Record { range, problem } => {

@@ -31,10 +31,10 @@ impl<W: Write> DocumentWriter<W> {
         self.output.write_all(b"\n")
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn finish(mut self) -> io::Result<W> {
         if self.layout == JsonLayout::List {
             self.output.write_all(if self.is_empty { b"[]\n" } else { b"\n]\n" })?;
         }
-        self.output.flush()
+        self.output.flush().map(|()| self.output)
     }
 }

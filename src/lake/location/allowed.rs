@@ -55,7 +55,7 @@ impl Allowed {
 }
 
 /// Where a path leads, or would if its last parts were created.
-fn resolved(path: &Path) -> Option<PathBuf> {
+pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
     for existing in path.ancestors() {
         match existing.canonicalize() {
             Ok(real) => return Some(real.join(path.strip_prefix(existing).ok()?)),

@@ -11,10 +11,12 @@ mod upload;
 use std::fmt;
 use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub(super) use self::address::split_scheme;
 use self::address::{Address, relative};
 pub use self::allowed::Allowed;
 use self::bucket::Bucket;
@@ -73,6 +75,20 @@ impl Location {
             Address::Folder(root) => Place::Folder(Folder { root, allowed: None }),
             Address::Bucket { name, prefix } => Place::Bucket(Bucket::new(name, prefix, &settings()?)?),
         }))
+    }
+
+    /// A path on this machine, however much it looks like a URL.
+    pub fn of_path(path: &Path) -> Result<Self> {
+        let root = std::path::absolute(path).map_err(|cause| Error::io(path.display(), cause))?;
+        Ok(Self(Place::Folder(Folder { root, allowed: None })))
+    }
+
+    /// Whether it is in a folder on this machine, wherever its links lead.
+    pub fn is_within(&self, folder: &Path) -> bool {
+        let Place::Folder(own) = &self.0 else { return false };
+        allowed::resolved(&own.root)
+            .zip(allowed::resolved(folder))
+            .is_some_and(|(own, it)| own.starts_with(it))
     }
 
     /// This location, refusing whatever is not `allowed`, wherever its links lead.

@@ -1,5 +1,6 @@
 //! Reading Parquet: the footer first, and then only the column chunks that are needed.
 
+mod lines;
 mod rows;
 pub(super) mod scalars;
 mod schema;
@@ -18,11 +19,13 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as Physical;
+use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
+pub(crate) use self::lines::JsonLines;
+pub(super) use self::rows::Columns;
 pub(super) use self::schema::{Meaning, Node};
 pub use self::source::Reading;
 pub(super) use self::source::Source;
@@ -188,8 +191,11 @@ fn coded(plain: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
         let chunks =
             plain.metadata().row_groups().iter().filter_map(|group| group.columns().get(node.leaves.start));
         let has_dictionaries = chunks.clone().all(|chunk| chunk.dictionary_page_offset().is_some());
+        // The decoder has dictionaries only for strings, and not for JSON.
+        let is_string =
+            chunks.clone().all(|chunk| chunk.column_descr().converted_type() == ConvertedType::UTF8);
         let kind = match node.field.data_type() {
-            DataType::Utf8 if has_dictionaries => {
+            DataType::Utf8 if has_dictionaries && is_string => {
                 DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
             }
             // Spark's old form. It is in UTC, and nanoseconds would not reach its first and last years.

@@ -1,11 +1,12 @@
 //! Parquet's scalar types as JSON values.
 
+use std::borrow::Cow;
+
+use arrow_schema::TimeUnit;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time, date};
-
-use arrow_schema::TimeUnit;
 
 use crate::query::Value;
 use crate::query::external::Vector;
@@ -92,4 +93,10 @@ pub fn float(float: impl Into<f64>) -> Value {
 /// Older writers do not mark their strings as such.
 pub fn bytes(bytes: &[u8]) -> Value {
     str::from_utf8(bytes).map_or_else(|_| STANDARD.encode(bytes).into(), Value::from)
+}
+
+/// What follows `=` in a folder's name, as Hive and Spark spell it. `None` stands for null.
+pub fn partition_value(spelled: &str) -> Option<Cow<'_, str>> {
+    let text = percent_encoding::percent_decode_str(spelled).decode_utf8().unwrap_or(spelled.into());
+    (spelled != "__HIVE_DEFAULT_PARTITION__").then_some(text)
 }

@@ -22,10 +22,6 @@ pub fn extent(node: &Node, path: &[Text], group: &RowGroupMetaData) -> Extent {
     }
 }
 
-pub fn null_count(node: &Node, group: &RowGroupMetaData) -> Option<u64> {
-    group.columns().get(node.leaves.start)?.statistics()?.null_count_opt()
-}
-
 fn of_column(node: &Node, group: &RowGroupMetaData) -> Option<Extent> {
     let statistics = group.columns().get(node.leaves.start)?.statistics()?;
     if statistics.null_count_opt() == u64::try_from(group.num_rows()).ok() {

@@ -17,9 +17,9 @@ type Result<T> = std::result::Result<T, String>;
 #[derive(Clone)]
 pub(in crate::lake) struct Converter {
     /// What a top-level field has where its column is null.
-    pub gap: Value,
+    gap: Value,
     /// What ends a timestamp that the file does not say is in UTC.
-    pub local_zone: &'static str,
+    local_zone: &'static str,
     /// The last dictionary of each column that has one.
     dictionaries: Vec<(usize, ArrayRef, Dictionary)>,
 }
@@ -31,6 +31,11 @@ impl Default for Converter {
 }
 
 impl Converter {
+    /// Leaves nulls out, and gives a time that has no zone none, so that the user can say which it is in.
+    pub fn for_readings() -> Self {
+        Self { gap: Value::Missing, local_zone: "", dictionaries: Vec::new() }
+    }
+
     /// The top-level fields of a batch, which may lack some of those of `root`.
     pub fn batch(&mut self, batch: &RecordBatch, root: &Node) -> Result<Vec<(Text, Vector)>> {
         let mut nodes = root.children.iter();

@@ -1,16 +1,17 @@
 //! What the analytics service words differently. It reads the same collections, with the same SQL++.
 
+use crate::query::syntax::{self, Definition, Statement};
 use crate::query::{Error, Value, code};
 
 /// The words that, near the start of a statement, make it one about analytics' own objects.
-const OWN_OBJECTS: [&str; 10] =
-    ["ANALYTICS", "DATASET", "DATAVERSE", "DATABASE", "EXTERNAL", "INDEX", "LINK", "SYNONYM", "TYPE", "VIEW"];
+const OWN_OBJECTS: [&str; 9] =
+    ["ANALYTICS", "DATASET", "DATAVERSE", "DATABASE", "INDEX", "LINK", "SYNONYM", "TYPE", "VIEW"];
 
 /// Refuses a statement about datasets, links and the like.
 pub fn check(statement: &str) -> Result<(), Error> {
     let mut words = statement.split_whitespace().map(str::to_ascii_uppercase);
     let is_about_own = match words.next().as_deref() {
-        Some("CONNECT" | "DISCONNECT" | "COPY" | "USE") => true,
+        Some("CONNECT" | "DISCONNECT" | "USE") => true,
         Some("CREATE" | "DROP") => words.next().is_some_and(|word| OWN_OBJECTS.contains(&&*word)),
         Some("ALTER") => words.take(4).any(|word| word.starts_with("ANALYTICS")),
         _ => false,
@@ -20,6 +21,16 @@ pub fn check(statement: &str) -> Result<(), Error> {
         return Err(Error::new(code::NOT_SUPPORTED, message));
     }
     Ok(())
+}
+
+/// Whether it is one of the few statements that change something here: those about files.
+pub fn is_about_files(statement: &str) -> bool {
+    match syntax::parse(statement) {
+        Ok(Statement::Define(it)) => {
+            matches!(*it, Definition::CreateExternal { .. } | Definition::DropExternal { .. })
+        }
+        parsed => matches!(parsed, Ok(Statement::Copy(_))),
+    }
 }
 
 pub fn describe(error: &Error) -> Value {

@@ -92,7 +92,8 @@ fn serve(
         Err(error) => (Order::new(), Some(error)),
     };
     let request = &mut order.request;
-    request.read_only |= is_get || service == Service::Analytics;
+    request.read_only |=
+        is_get || service == Service::Analytics && !analytics::is_about_files(&request.statement);
     if !call.login.may(Permission::Administer, Resource::Store) {
         request.memory_limit = request.memory_limit.min(query::Request::new("").memory_limit);
     }

@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
-use console::measure_text_width;
 use foldhash::HashMap;
 
 use super::cells::{self, Cell};
 use super::outlines::{Outlines, Placed};
-use super::{Row, Sink};
-use crate::cli::text::printable;
-use crate::cli::{Failure, Result};
+use super::{Result, Row, TableError};
 
 /// As many as a spreadsheet takes.
 const MAX_COLUMNS: usize = 16_384;
 const DEVICE_HEADING: &str = "device";
 
+/// Says how wide a text is on a terminal.
+type Measure = fn(&str) -> usize;
+
+/// One column of a table.
 #[derive(Clone, Default)]
 pub struct Column {
     /// Differs from that of every other column.
@@ -30,14 +31,17 @@ pub struct Column {
 }
 
 impl Column {
-    fn measure(&mut self, cell: &Cell) {
+    fn measure(&mut self, cell: &Cell, measure: Measure) {
         self.has_text |= !cell.is_number && !cell.text.is_empty();
-        self.width = self.width.max(measure_text_width(&printable(&cell.text)));
+        self.width = self.width.max(measure(&cell.text));
     }
 }
 
+/// Has every row [`Self::notice`]d, is [`Self::settle`]d, and can then [`Self::arrange`] each.
 #[derive(Default)]
 pub struct Columns {
+    measure: Option<Measure>,
+    devices: Option<Column>,
     columns: Vec<Column>,
     /// The columns for each field's name: more than one if a row repeats the name.
     places: HashMap<String, Vec<usize>>,
@@ -50,30 +54,25 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Goes over the rows once. `None` if there are none.
-    pub fn survey(rows: impl Fn(Sink) -> Result<()>, measures: bool) -> Result<Option<Self>> {
-        let mut found = Self::default();
-        let mut devices: Option<Column> = None;
-        rows(&mut |row| {
-            found.row_count += 1;
-            if let Some(device) = row.device {
-                let devices = devices.get_or_insert_default();
-                if measures {
-                    devices.measure(&Cell::text(device));
-                }
-            }
-            found.notice(row, measures)
-        })?;
-        if let Some(devices) = devices {
-            found.lead_with_device(devices);
-        }
-        Ok((found.row_count > 0).then_some(found))
+    /// With `measure`, the columns' widths are found too.
+    pub fn new(measure: Option<Measure>) -> Self {
+        Self { measure, ..Self::default() }
     }
 
+    /// Puts the columns in order: those of the fields that `first` names, the device's, and the rest as they came.
+    pub fn settle(&mut self, first: &[&str]) {
+        if let Some(devices) = self.devices.take() {
+            self.lead_with_device(devices);
+        }
+        self.lead_with(first);
+    }
+
+    /// In order.
     pub fn all(&self) -> &[Column] {
         &self.columns
     }
 
+    /// How many rows have been noticed.
     pub fn row_count(&self) -> u64 {
         self.row_count
     }
@@ -90,7 +89,7 @@ impl Columns {
             for (name, value) in cells::split(json)? {
                 let place = self.places_of(&name).find(|&place| self.arranged[place].is_empty());
                 let is_new =
-                    || Failure::Failed(format!("the field {name:?} appeared while the rows were printed"));
+                    || TableError(format!("the field {name:?} appeared while the rows were printed"));
                 self.arranged[place.ok_or_else(is_new)?] = value;
             }
         }
@@ -99,7 +98,13 @@ impl Columns {
         Ok(device.into_iter().chain(fields.iter().map(move |value| Cell::of(&json[value.clone()]))))
     }
 
-    fn notice(&mut self, row: Row<'_>, measures: bool) -> Result<()> {
+    /// Adds a row's fields.
+    pub fn notice(&mut self, row: Row<'_>) -> Result<()> {
+        self.row_count += 1;
+        if let Some(device) = row.device {
+            let devices = self.devices.get_or_insert_default();
+            self.measure.inspect(|&measure| devices.measure(&Cell::text(device), measure));
+        }
         let json = cells::as_text(row.json)?;
         if !self.outlines.place(json.as_bytes(), &mut self.placed) {
             self.placed.clear();
@@ -111,8 +116,8 @@ impl Columns {
         }
         for (place, value) in &self.placed {
             let column = &mut self.columns[*place];
-            if measures {
-                column.measure(&Cell::of(&json[value.clone()]));
+            if let Some(measure) = self.measure {
+                column.measure(&Cell::of(&json[value.clone()]), measure);
             }
             if column.device_matches + 1 == self.row_count {
                 column.device_matches += u64::from(row.device == Some(&Cell::of(&json[value.clone()]).text));
@@ -130,8 +135,8 @@ impl Columns {
         let unused = self.places_of(name).find(|&place| self.columns[place].last_row < self.row_count);
         let place = unused.unwrap_or(self.columns.len());
         if place == MAX_COLUMNS {
-            return Err(Failure::Failed(format!(
-                "the rows have more different fields than the limit of {MAX_COLUMNS} columns; use --json"
+            return Err(TableError(format!(
+                "the rows have more different fields than the limit of {MAX_COLUMNS} columns; JSON has no such limit"
             )));
         }
         if unused.is_none() {
@@ -152,7 +157,7 @@ impl Columns {
     }
 
     /// Moves the columns of these fields, and of what is nested in them, to the front.
-    pub fn lead_with(&mut self, names: &[&str]) {
+    fn lead_with(&mut self, names: &[&str]) {
         let rank = |heading: &str| {
             let holds = |name: &&str| heading.strip_prefix(*name).is_some_and(|rest| rest.starts_with('.'));
             let exact = names.iter().position(|name| *name == heading);

@@ -7,21 +7,24 @@ use std::ops::Range;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::cli::{Failure, Result};
+use super::{Result, TableError};
 
 /// Objects that are nested more deeply stay JSON text in one cell.
 const FLATTENED_LEVELS: usize = 8;
 /// The name of the only cell of a row that is not an object.
 const WHOLE_ROW: &str = "value";
 
+/// One value of a row.
 #[derive(Clone, Default)]
 pub struct Cell<'a> {
     /// A string without its quotes, nothing for null, or else JSON as it is spelled.
     pub text: Cow<'a, str>,
+    /// Whether it is a JSON number.
     pub is_number: bool,
 }
 
 impl<'a> Cell<'a> {
+    /// A cell that is no number, whatever it looks like.
     pub fn text(text: &'a str) -> Self {
         Self { text: text.into(), is_number: false }
     }
@@ -54,8 +57,8 @@ pub fn as_text(row: &[u8]) -> Result<&str> {
     Ok(str::from_utf8(row).map_err(not_json)?.trim_ascii())
 }
 
-fn not_json(cause: impl fmt::Display) -> Failure {
-    Failure::about("a row is not JSON", cause)
+fn not_json(cause: impl fmt::Display) -> TableError {
+    TableError(format!("a row is not JSON: {cause}"))
 }
 
 /// The name and place of each of the row's values, in order. Those of nested objects have dotted names.

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use settee::subdoc::Path;
+use crate::subdoc::Path;
 
 /// Rows of yet other forms are parsed each time.
 const MAX_OUTLINES: usize = 16;
