@@ -9,6 +9,22 @@ fn migration() {
 }
 
 #[test]
+fn lab() {
+    runner::check("lab.md");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn testing() {
+    runner::check("testing.md");
+}
+
+#[test]
+fn readme() {
+    runner::check("../README.md");
+}
+
+#[test]
 fn the_page_on_queries_runs() {
     runner::check("query.md");
 }
