@@ -40,25 +40,29 @@ fn stored(scratch: &Scratch, data: &str, scope: &str) -> Readings {
 fn kill_9_on_either_side_in_the_middle_of_a_backlog() {
     let (scratch, wire) = (Scratch::new(), Wire::new());
     let start_upstream = || {
-        let options = format!("--data up --bucket prod.iot.readings --advertise kv={}", wire.port);
+        let options = format!("--data up --bucket prod.iot.readings --tls --advertise kvSSL={}", wire.port);
         let upstream = Serving::start(&scratch, &options);
-        wire.lead_to(Some(upstream.ready["kv"].as_u64().unwrap() as u16));
+        wire.lead_to(Some(upstream.ready["tls"]["kv"].as_u64().unwrap() as u16));
         upstream
     };
-    let start_gateway =
-        || Serving::start(&scratch, &format!("--forward couchbase://127.0.0.1:{}/prod.iot", wire.port));
+    let start_gateway = || {
+        Serving::start(
+            &scratch,
+            &format!("--forward couchbases://127.0.0.1:{}/prod.iot --cacert up/tls/ca.pem", wire.port),
+        )
+    };
     let backlog = || scratch.run("forward --status").ok().row()["backlog_buckets"].as_u64().unwrap();
     let (mut upstream, mut gateway) = (start_upstream(), start_gateway());
     for round in 0..4 {
         // The link stalls part of the way through, so that the kill meets writes in every state.
-        wire.state().allowance = Some(9000 + 1500 * round as usize);
+        wire.state().allowance = Some(12_000 + 1500 * round as usize);
         let lines = (0..300).map(|unit| reading(round, format_args!(r#"1,"serial":"u{unit}""#)) + "\n");
         scratch.feed("ingest", String::from_iter(lines)).ok();
         wait_until(|| wire.state().allowance == Some(0));
         assert!(backlog() > 0);
         if round % 2 == 0 {
             drop(gateway);
-            wire.lead_to(Some(upstream.ready["kv"].as_u64().unwrap() as u16));
+            wire.lead_to(Some(upstream.ready["tls"]["kv"].as_u64().unwrap() as u16));
             gateway = start_gateway();
         } else {
             drop(upstream);
@@ -133,7 +137,7 @@ fn bench_on_a_target_counts_what_it_counts_here_and_leaves_nothing() {
     let there = scratch.run(&format!("{bench} --target {}", site.arguments("prod.iot"))).ok().row();
     let here = scratch.run(bench).ok().row();
     for (there, here) in there["models"].as_array().unwrap().iter().zip(here["models"].as_array().unwrap()) {
-        for figure in ["model", "readings", "item_bytes", "largest_item_bytes", "items", "network_bytes"] {
+        for figure in ["name", "readings", "item_bytes", "largest_item_bytes", "items", "network_bytes"] {
             assert!(!here[figure].is_null() && there[figure] == here[figure], "{figure}: {there} {here}");
         }
         assert!(there["disk_bytes_written"].is_null());

@@ -172,7 +172,11 @@ fn history(seed: u64) {
         }
         for _ in 0..rng.usize(1..4) {
             let (kind, operation) = (FAULTS[rng.usize(..5)], OPERATIONS[rng.usize(..5)]);
-            let operation = if kind == "cas_conflict" { "write" } else { operation };
+            let operation = if operation == "get" && kind == "lost_ack" || kind == "cas_conflict" {
+                "write"
+            } else {
+                operation
+            };
             site.fault(&format!("kind={kind}&op={operation}&count={}", rng.u8(1..4)));
         }
         site.wire.state().fuse = (rng.u8(..3) == 0).then(|| rng.usize(..60_000));

@@ -71,7 +71,7 @@ fn a_run_that_was_stopped_goes_on_where_it_ended() {
     let source = site.collection("devices");
     (0..2500).for_each(|number| _ = source.upsert(format!("k{number:04}"), number.to_string()).unwrap());
     // The second page is never read to its end.
-    site.fault("kind=lost_ack&prefix=k2499&op=get");
+    site.fault("kind=latency&delay_ms=600000&prefix=k2499&op=get");
     let (pulling, copied) =
         (Pull { upstream: site.upstream("prod.iot.devices"), overwrite: false }, Cell::new(0));
     let stopped = pulling.run(&Store::open(&dir).unwrap(), &|| copied.get() > 0, &|items| copied.set(items));

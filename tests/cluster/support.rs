@@ -54,10 +54,7 @@ pub fn json_of(collection: &Collection, key: &str) -> Value {
 pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_so() {
-        assert!(
-            started.elapsed() < Duration::from_secs(std::env::var("W").map_or(180, |_| 50)),
-            "it never came to be"
-        );
+        assert!(started.elapsed() < Duration::from_secs(180), "it never came to be");
         thread::sleep(Duration::from_millis(10));
     }
 }

@@ -25,7 +25,6 @@ pub(super) enum Fetched {
 pub(super) struct Version {
     pub body: GetResult,
     pub expiry: u32,
-    /// Each with its name as a path.
     pub xattrs: Vec<(String, Bytes)>,
 }
 
@@ -66,14 +65,11 @@ async fn read(source: &Collection, key: &str) -> Result<Option<Version>, SdkErro
     }
     // Older servers take only one xattr in a call.
     for name in about.content_as::<Vec<String>>(1)? {
-        let path = format!("`{}`", name.replace('`', "``"));
-        let path =
-            if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') { name } else { path };
-        let found = xattrs(source, key, &[&path]).await?;
+        let found = xattrs(source, key, &[&name]).await?;
         if found.cas() != about.cas() {
             return Ok(None);
         }
-        version.xattrs.push((path, found.content_as_raw(0)?));
+        version.xattrs.push((name, found.content_as_raw(0)?));
     }
     Ok(Some(version))
 }

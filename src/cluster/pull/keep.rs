@@ -170,9 +170,9 @@ fn write(
         WriteOptions { flags, expiry: Expiry::At(version.expiry.into()), ..WriteOptions::default() };
     let stored = writes.store(key, StoreSemantics::Upsert, value, options)?;
     let mut last = stored.seq;
-    for (path, value) in &version.xattrs {
+    for (name, value) in &version.xattrs {
         let options = MutateOptions { preserve_expiry: true, ..MutateOptions::default() };
-        last = writes.mutate_in(key, &[MutateSpec::upsert(path, value).xattr()], options)?.seq;
+        last = writes.mutate_in(key, &[MutateSpec::upsert(name, value).xattr()], options)?.seq;
     }
     Ok((removed.unwrap_or(stored).seq, last))
 }
