@@ -16,6 +16,7 @@
 // The Couchbase SDK's futures nest deeply.
 #![recursion_limit = "256"]
 
+pub mod browse;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 pub mod formats;

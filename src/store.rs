@@ -70,6 +70,11 @@ impl Store {
         }
     }
 
+    /// The time by the store's clock.
+    pub fn time(&self) -> jiff::Timestamp {
+        jiff::Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_micros((self.now() / 1000) as i64)
+    }
+
     /// What `bucket.scope` derives from its readings.
     pub fn derived(&self, scope: &str) -> Result<Derived, SeriesError> {
         self.deriver.settings(scope)

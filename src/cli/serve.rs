@@ -18,6 +18,7 @@ use super::{Context, Failure, Messages, Result, Status};
 #[derive(Args)]
 #[command(after_help = "Examples:
   settee serve --temp --bucket travel.inventory.hotels
+  settee serve --temp --demo
   settee serve --temp --port 0 --json
   settee serve --mqtt 1883 --mqtt-topic 'sensors/{device}/{field}'
   settee serve --mqtt-broker mqtt://localhost:1883 --mqtt-topic 'zigbee2mqtt/{device}'
@@ -26,6 +27,9 @@ pub struct Serve {
     /// Serve an empty store that never syncs and is removed at the end, in place of --data
     #[arg(long)]
     temp: bool,
+    /// With --temp: start with a generated fleet that goes on reporting, to look at in the console
+    #[arg(long, requires = "temp")]
+    demo: bool,
     /// Create this bucket or collection if it is missing. May be repeated; `default` always exists
     #[arg(long, value_name = "BUCKET[.SCOPE.COLLECTION]")]
     bucket: Vec<String>,
@@ -104,6 +108,7 @@ struct Ready {
     query: Option<u16>,
     mqtt: Option<u16>,
     analytics: Option<u16>,
+    console: String,
     /// What other commands take as `--data`.
     data: PathBuf,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -182,6 +187,7 @@ impl Serve {
             store.ensure_collection(&bucket_or_collection(name).to_string())?;
         }
         seed.map_or(Ok(()), |seed| plant(&seed, &store, &context.stderr))?;
+        let _demo = self.demo.then(|| start_demo(&store, global, &context.stderr)).transpose()?;
         #[cfg(feature = "cluster")]
         let _forwarder =
             super::forward::ForwardOptions::start(upstream, &store, global.scope.as_str(), &context.stderr)?;
@@ -237,6 +243,12 @@ fn allow_more_files() {
     let _ = setrlimit(Resource::Nofile, limit);
 }
 
+fn start_demo(store: &Store, global: &Global, stderr: &Messages) -> Result<settee::lab::Demo> {
+    let stderr = stderr.clone();
+    let failed = move |cause| stderr.say(format_args!("warning: the demo's fleet has stopped: {cause}"));
+    Ok(settee::lab::Demo::start(store, global.scope.as_str(), failed)?)
+}
+
 fn plant(seed: &Seed, store: &Store, stderr: &Messages) -> Result<()> {
     if let Some(first) = seed.skipped.first() {
         let files = counted(seed.skipped.len() as u64, "file");
@@ -268,6 +280,7 @@ fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<(
         query: port(Service::Query),
         mqtt: port(Service::Mqtt),
         analytics: port(Service::Analytics),
+        console: server.console_url(),
         data: context.store.dir().to_string_lossy().into_owned().into(),
     };
     if global.json {
@@ -280,6 +293,7 @@ fn announce(server: &Server, global: &Global, context: &mut Context) -> Result<(
         if let Some(ReadyTls { certificate, .. }) = &ready.tls {
             context.stderr.say(format_args!("TLS clients verify it with {certificate}"));
         }
+        context.stderr.say(format_args!("The console is at {}", ready.console));
         writeln!(context.stdout, "Ready at {}", ready.connection_string)?;
     }
     Ok(context.stdout.flush()?)

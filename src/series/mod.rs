@@ -16,6 +16,7 @@ pub(crate) mod forwarding;
 mod key;
 mod known;
 mod migrate;
+pub mod overview;
 mod prepared;
 mod read;
 mod retention;

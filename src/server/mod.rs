@@ -15,6 +15,7 @@ pub mod access;
 mod bucket;
 mod config;
 mod connections;
+mod console;
 mod controls;
 mod http;
 mod kv;
@@ -93,6 +94,7 @@ pub(crate) struct Shared {
     pub managing: Mutex<()>,
     pub responses: http::Responses,
     scans: kv::Scans,
+    surveyor: crate::series::overview::Surveyor,
     pub controls: Controls,
     pub profile: Arc<Profile>,
     statements: query::Active,
@@ -151,6 +153,7 @@ impl Bound {
             managing,
             responses,
             scans,
+            surveyor: Default::default(),
             statements: Default::default(),
             intake,
             mqtt: mqtt.as_ref().map(|mqtt| mqtt.door.clone()),
@@ -203,12 +206,23 @@ impl Server {
     /// What to give an SDK. It asks for TLS if that is served.
     pub fn connection_string(&self) -> String {
         let kv = Endpoint { service: Service::Kv, tls: self.shared.tls.is_some() };
-        let advertise = &self.shared.config.advertise;
-        let local = self.address(kv).expect("the KV port is always served");
-        let host = advertise.host.clone().unwrap_or_else(|| local.ip().to_string());
-        let port = advertise.ports.get(&kv).copied().unwrap_or(local.port());
         let scheme = if kv.tls { "couchbases" } else { "couchbase" };
-        format!("{scheme}://{}", topology::host_and_port(&host, port))
+        format!("{scheme}://{}", self.advertised(kv))
+    }
+
+    /// Where a browser finds the console. It asks for TLS only with a certificate that a browser may know.
+    pub fn console_url(&self) -> String {
+        let tls = matches!(self.shared.config.tls, Some(Certificate::Given { .. }));
+        let (scheme, mgmt) = (if tls { "https" } else { "http" }, Endpoint { service: Service::Mgmt, tls });
+        format!("{scheme}://{}{}", self.advertised(mgmt), console::ROOT)
+    }
+
+    /// The host and port at which clients are told to find an endpoint that is served.
+    fn advertised(&self, endpoint: Endpoint) -> String {
+        let advertise = &self.shared.config.advertise;
+        let local = self.address(endpoint).expect("the endpoint is served");
+        let host = advertise.host.clone().unwrap_or_else(|| local.ip().to_string());
+        topology::host_and_port(&host, advertise.ports.get(&endpoint).copied().unwrap_or(local.port()))
     }
 
     /// The store that is being served.

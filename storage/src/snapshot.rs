@@ -163,6 +163,12 @@ impl Keys {
         Ok(self.next_meta()?.map(|_| self.0.key()))
     }
 
+    /// The next key, with its item's metadata. The datatype may be `Binary` for JSON that was appended as bytes.
+    #[inline]
+    pub fn next_with_meta(&mut self) -> Result<Option<(&[u8], Meta)>> {
+        Ok(self.next_meta()?.map(|meta| (self.0.key(), meta)))
+    }
+
     #[inline]
     fn next_meta(&mut self) -> Result<Option<Meta>> {
         while self.0.advance()? {

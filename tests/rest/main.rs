@@ -2,6 +2,7 @@
 #![cfg(feature = "server")]
 
 mod bounds;
+mod console;
 mod keyspaces;
 mod queries;
 mod query_bounds;

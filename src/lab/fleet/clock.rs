@@ -15,6 +15,8 @@ const MAX_DELAY_MILLIS: u64 = 4000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
+    /// The time of the first tick.
+    pub start: Timestamp,
     /// A divisor of a minute.
     pub tick_seconds: u64,
     /// How many ticks the fleet runs for.
@@ -43,12 +45,12 @@ impl Clock {
         let tick_seconds = (1..=60).rev().find(divides_both).unwrap_or(1);
         let ticks = (days * (MINUTES_A_DAY * 60 / tick_seconds) as f64).round() as u64;
         let calendar = Timestamp::MAX.duration_since(Fleet::START).as_secs() as u64 - 60;
-        Self { tick_seconds, ticks: ticks.min(calendar / tick_seconds) }
+        Self { start: Fleet::START, tick_seconds, ticks: ticks.min(calendar / tick_seconds) }
     }
 
     pub fn tick(&self, number: u64) -> Tick {
         let seconds = number * self.tick_seconds;
-        let start = Fleet::START + SignedDuration::from_secs(seconds as i64);
+        let start = self.start + SignedDuration::from_secs(seconds as i64);
         Tick {
             start,
             civil: Offset::UTC.to_datetime(start),

@@ -109,7 +109,13 @@ impl Fleet {
 
     /// The readings in arrival order, generated as they are asked for.
     pub fn readings(&self) -> impl Iterator<Item = FleetReading> + use<> {
+        self.readings_from(Self::START)
+    }
+
+    /// [`Self::readings`], moved to start at a whole minute that is far from the calendar's end.
+    pub(super) fn readings_from(&self, start: Timestamp) -> impl Iterator<Item = FleetReading> + use<> {
         let mut run = Run::new(self);
+        run.clock.start = start;
         iter::from_fn(move || run.next(|sensor, tick, rng| sensor.report(tick, rng)))
     }
 

@@ -7,6 +7,7 @@ mod directory;
 mod grant;
 mod roles;
 mod secret;
+mod sessions;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -85,6 +86,7 @@ pub struct Access {
     changing: Mutex<()>,
     /// The revision of the catalog that the roles were last checked against.
     tidied_at: AtomicU64,
+    sessions: sessions::Sessions,
 }
 
 impl Access {
@@ -120,6 +122,7 @@ impl Access {
             directory,
             changing: Mutex::default(),
             tidied_at: u64::MAX.into(),
+            sessions: Default::default(),
         };
         access.forget_dropped()?;
         Ok(access)

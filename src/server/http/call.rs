@@ -34,6 +34,15 @@ impl Visit {
     pub fn leave(self, task: Task) {
         *self.task.lock() = Some(task);
     }
+
+    /// What a caller is told who has not proved who they are.
+    pub fn unauthorized(&self) -> Refusal {
+        let message = match self.shared.access.awaits_setup() {
+            true => "The server awaits its set-up: POST a username and a password to /settings/web",
+            false => "The username or password is missing or wrong",
+        };
+        Refusal::new(StatusCode::UNAUTHORIZED, message)
+    }
 }
 
 /// A caller who need not have logged in.
@@ -50,14 +59,8 @@ pub struct Installer(pub Visit);
 
 impl Call {
     pub fn of(visit: Visit) -> Result<Self> {
-        let message = match visit.login.clone() {
-            Some(login) => return Ok(Self { visit, login }),
-            None if visit.shared.access.awaits_setup() => {
-                "The server awaits its set-up: POST a username and a password to /settings/web"
-            }
-            None => "The username or password is missing or wrong",
-        };
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, message))
+        let login = visit.login.clone().ok_or_else(|| visit.unauthorized())?;
+        Ok(Self { visit, login })
     }
 
     pub fn require(&self, permission: Permission, resource: Resource<'_>) -> Result<()> {

@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use super::call::Visit;
 use super::task::{self, Task};
 use super::{Refusal, Result, guard, influx, ingest, router};
-use crate::server::{Connection, Service, Shared};
+use crate::server::{Connection, Service, Shared, console};
 
 /// The buffer grows by doubling, so a head of up to twice this may pass.
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -111,7 +111,7 @@ impl Client<'_> {
         let (mut head, body) = request.into_parts();
         let endpoint = connection.endpoint;
         let host = guard::admit(shared, endpoint, &head)?;
-        let login = guard::log_in(shared, &head);
+        let login = guard::log_in(shared, &head).or_else(|| console::resume(shared, endpoint, &head));
         let login = login.or_else(|| influx::log_in(shared, &head));
         let takes_readings = endpoint.service == Service::Mgmt && ingest::takes_readings(head.uri.path());
         let limit = match (&login, endpoint.service) {
@@ -119,6 +119,7 @@ impl Client<'_> {
             (Some(_), _) if takes_readings => ingest::MAX_BODY_BYTES,
             (None, _) => MAX_STRANGER_BODY_BYTES,
             (Some(_), Service::Query | Service::Analytics) => MAX_QUERY_BYTES,
+            (Some(_), Service::Mgmt) if console::carries_item(&head) => crate::limits::MAX_VALUE_BYTES,
             (Some(_), _) => MAX_FORM_BYTES,
         };
         let is_known = login.as_ref().inspect(|_| connection.trust()).is_some();

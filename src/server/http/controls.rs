@@ -8,7 +8,6 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{Call, Form, Refusal, Result};
@@ -107,7 +106,7 @@ async fn describe(call: Call) -> Result<Json<Value>> {
 
 async fn clock(Tester(shared): Tester) -> Json<Value> {
     let store = shared.store();
-    let now = Timestamp::UNIX_EPOCH + SignedDuration::from_micros((store.now() / 1000) as i64);
+    let now = store.time();
     Json(json!({"now": now, "unix": now.as_second(), "advanced": store.clock_ahead().as_secs_f64()}))
 }
 

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 
 use super::{Refusal, Result};
 
@@ -15,6 +15,11 @@ use super::{Refusal, Result};
 pub struct Form(BTreeMap<String, String>);
 
 impl Form {
+    /// The fields of a request whose body is something else.
+    pub fn of_query(uri: &Uri) -> Self {
+        Self(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect())
+    }
+
     pub fn text(&self, field: &str) -> Option<&str> {
         self.0.get(field).map(String::as_str)
     }

@@ -32,7 +32,7 @@ use axum::routing::get;
 
 pub(super) use self::call::{Anyone, Call, Visit};
 pub(super) use self::connection::converse;
-use self::form::Form;
+pub(super) use self::form::Form;
 pub(super) use self::health::Responses;
 pub(super) use self::refusal::{Refusal, Result};
 pub(super) use self::task::Wire;
@@ -80,6 +80,7 @@ fn management() -> Router {
     let routes = Router::new()
         .merge(buckets::routes())
         .merge(collections::routes())
+        .merge(super::console::routes())
         .merge(controls::routes())
         .merge(health::routes())
         .merge(ingest::routes())

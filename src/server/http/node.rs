@@ -16,17 +16,12 @@ const COMPATIBILITY: u32 = 7 << 16 | 6;
 
 pub fn routes() -> Router {
     Router::new()
-        .route("/", get(welcome))
         .route("/pools", get(pools))
         .route("/pools/default", get(cluster))
         .route("/pools/nodes", get(cluster))
         .route("/pools/default/nodeServices", get(services))
         .route("/pools/default/certificate", get(certificate))
         .route("/nodes/self", get(async |call: Call| Json(describe(&call))))
-}
-
-async fn welcome() -> Json<Value> {
-    Json(json!({"name": "Settee", "version": env!("CARGO_PKG_VERSION")}))
 }
 
 async fn pools(Anyone(visit): Anyone) -> Json<Value> {

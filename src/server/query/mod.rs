@@ -32,8 +32,13 @@ use super::access::{Permission, Resource};
 use super::http::{Anyone, Call, Refusal, Result, Visit, Wire};
 use crate::query::{self, Outcome, Value};
 
+/// Runs the statements that are sent to one path.
+pub(super) fn route(path: &str) -> Router {
+    Router::new().route(path, get(answer).post(answer))
+}
+
 pub(super) fn routes(service: Service) -> Router {
-    let routes = Router::new().route("/query/service", get(answer).post(answer));
+    let routes = route("/query/service");
     if service == Service::Analytics {
         return routes.route("/analytics/service", get(answer).post(answer));
     }
