@@ -196,9 +196,8 @@ pub enum Command {
     /// Serve the store to Couchbase SDKs and tools
     #[cfg(feature = "server")]
     Serve(super::serve::Serve),
-    /// Show what each collection holds, and its size on disk
-    #[command(after_help = "Example:\n  settee stats --json")]
-    Stats,
+    /// Show what each collection holds, the room on disk, and what waits to be forwarded
+    Stats(super::upkeep::StatsOptions),
     /// Merge the store's files, and free the space of replaced, deleted and expired items
     #[command(after_help = "Example:\n  settee compact --data /var/lib/settee")]
     Compact,

@@ -8,6 +8,7 @@ mod alone;
 mod arguments;
 mod backup;
 mod bench;
+mod bounds;
 mod changes;
 mod check;
 mod cluster;
@@ -35,6 +36,8 @@ mod interrupt;
 mod items;
 mod keys;
 mod lookup;
+#[cfg(feature = "server")]
+mod max_disk;
 mod migrate;
 mod mutate;
 #[cfg(feature = "server")]
@@ -143,7 +146,7 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         #[cfg(feature = "cluster")]
         Command::Pull(command) => command.run(&global, context),
         Command::Completions(command) => command.run(context),
-        Command::Stats => upkeep::stats(&global, context),
+        Command::Stats(options) => upkeep::stats(&options, &global, context),
         Command::Compact => upkeep::compact(&global, context),
     }
 }

@@ -52,6 +52,8 @@ pub struct Serve {
     /// Also stop when standard input has a line or ends, as a pipe does if the program that holds it dies
     #[arg(long)]
     stop_on_stdin: bool,
+    #[command(flatten)]
+    max_disk: super::max_disk::MaxDisk,
     /// Also serve TLS, on 11207, 18091 and so on. Clients trust the store's tls/ca.pem
     #[arg(long)]
     tls: bool,
@@ -178,6 +180,7 @@ impl Serve {
         let store = opened?;
         #[cfg(feature = "lake")]
         allow_locations(&store)?;
+        self.max_disk.apply(&store, &context.stderr)?;
         if let Some(host) = context.store.host() {
             host.serve_now();
             #[cfg(unix)]

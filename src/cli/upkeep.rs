@@ -1,16 +1,27 @@
 //! `settee stats` and `settee compact`.
 
+use clap::Args;
 use indicatif::{DecimalBytes, HumanCount};
 use serde::Serialize;
-use settee::series::AnomalyShare;
+use settee::series::{AnomalyShare, Bounds, Dropped, ForwardStatus};
 use settee::{CollectionStats, Stats};
 
 use super::arguments::Global;
 use super::rows::{self, Form};
-use super::{Context, Result, Status, progress};
+use super::{Context, Result, Status, bounds, progress};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  settee stats
+  settee stats --store --json")]
+pub struct StatsOptions {
+    /// Show only the whole store: its disk limit, bytes written a day, backlog and last error
+    #[arg(long)]
+    store: bool,
+}
 
 #[derive(Serialize)]
-struct Figures {
+struct Figures<'a> {
     collection: String,
     items: u64,
     expiring: u64,
@@ -23,14 +34,21 @@ struct Figures {
     /// For `anomalies`: the writes that it adds for each reading.
     #[serde(skip_serializing_if = "Option::is_none")]
     write_share: Option<f64>,
+    /// These two are for `readings`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dropped: Option<Dropped>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forwarding: Option<&'a ForwardStatus>,
 }
 
-impl Figures {
-    fn of((stats, share): (&CollectionStats, Option<AnomalyShare>)) -> Self {
+impl<'a> Figures<'a> {
+    fn of(stats: &CollectionStats, share: Option<AnomalyShare>, bounds: &'a Bounds) -> Self {
+        let collection = stats.name.to_string();
+        let scope = bounds.scopes.iter().find(|it| collection.strip_suffix(".readings") == Some(&it.scope));
         let CollectionStats { items, expiring, tombstones, value_bytes, segments, segment_bytes, .. } =
             *stats;
         Self {
-            collection: stats.name.to_string(),
+            collection,
             items,
             expiring,
             tombstones,
@@ -40,6 +58,8 @@ impl Figures {
             segments,
             segment_bytes,
             write_share: share.map(AnomalyShare::ratio),
+            dropped: scope.map(|scope| scope.dropped),
+            forwarding: scope.and_then(|scope| scope.forwarding.as_ref()),
         }
     }
 }
@@ -69,8 +89,12 @@ impl Overview {
     }
 }
 
-pub fn stats(global: &Global, context: &mut Context) -> Result<Status> {
+pub fn stats(options: &StatsOptions, global: &Global, context: &mut Context) -> Result<Status> {
     let store = context.store.open()?;
+    let bounds = Bounds::of(&store)?;
+    if options.store {
+        return bounds::print(&bounds, global, context).map(|()| Status::Done);
+    }
     let Stats { collections, segment_bytes, log_bytes, .. } = store.stats()?;
     let shares = collections.iter().map(|CollectionStats { name, .. }| match &*name.collection {
         "anomalies" => store.anomaly_share(&format!("{}.{}", name.bucket, name.scope)),
@@ -88,8 +112,10 @@ pub fn stats(global: &Global, context: &mut Context) -> Result<Status> {
                 "{name} adds {percent:.3}% to the writes: {anomalies} for {readings} readings"
             ));
         }
+        bounds::in_words(&bounds).iter().for_each(|line| context.stderr.say(line));
     } else {
-        rows::print(global, context, &Vec::from_iter(shares.map(Figures::of)))?;
+        let figures = shares.map(|(stats, share)| Figures::of(stats, share, &bounds));
+        rows::print(global, context, &Vec::from_iter(figures))?;
     }
     Ok(Status::Done)
 }

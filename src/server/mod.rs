@@ -93,6 +93,7 @@ pub(crate) struct Shared {
     /// Held by a management request from its checks to its last change.
     pub managing: Mutex<()>,
     pub responses: http::Responses,
+    pub bounds: http::RecentBounds,
     scans: kv::Scans,
     surveyor: crate::series::overview::Surveyor,
     pub controls: Controls,
@@ -152,6 +153,7 @@ impl Bound {
             tls,
             managing,
             responses,
+            bounds: Default::default(),
             scans,
             surveyor: Default::default(),
             statements: Default::default(),

@@ -19,7 +19,8 @@ fn it_shows_sets_and_removes() {
     let readings = (0..4).map(|v| format!(r#"{{"serial":"a","ts":"2026-12-01T08:00:00Z","v":{v},"w":0.1}}"#));
     scratch.feed("ingest", Vec::from_iter(readings).join("\n")).ok();
     scratch.run("series --rollup w v --anomaly v>2").ok();
-    let shown = json!({"scope": "default._default", "rollups": ["v", "w"], "anomaly": "v>2"});
+    let shown =
+        json!({"scope": "default._default", "rollups": ["v", "w"], "anomaly": "v>2", "keep_seconds": null});
     assert_eq!(scratch.run("series").ok().row(), shown);
     let sums = || scratch.run("lookup daily daily::a::20261201 hours[8].sum").ok().row()["value"].take();
     assert_eq!(sums(), json!({"v": 6, "w": 0.4}));

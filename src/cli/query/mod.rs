@@ -44,9 +44,9 @@ pub struct Query {
     /// Refuse any statement that would change something
     #[arg(long)]
     read_only: bool,
-    /// The most that one statement may hold in memory, in KiB, MiB or GiB
-    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1GiB")]
-    memory: usize,
+    /// The most that one statement may hold in memory, such as 200MiB
+    #[arg(long, value_name = "SIZE", value_parser = super::values::size, default_value = "1GiB")]
+    memory: u64,
     #[cfg(feature = "lake")]
     #[command(flatten)]
     cache: super::external::CacheOption,
@@ -91,7 +91,7 @@ impl Query {
             scope: Some(Scope { bucket: bucket.into(), scope: scope.into() }),
             bare_buckets: true,
             timeout: self.timeout.filter(|timeout| !timeout.is_zero()),
-            memory_limit: self.memory,
+            memory_limit: self.memory.try_into().unwrap_or(usize::MAX),
             read_only: self.read_only,
             is_remote: context.remote.is_some(),
             folder: Some(context.working_dir.clone()),
@@ -122,17 +122,4 @@ fn json(text: &str) -> Result<Value, String> {
 fn named_value(text: &str) -> Result<(String, Value), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=JSON, such as limit=10")?;
     Ok((name.trim_start_matches(['$', '@']).into(), json(value)?))
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    let (digits, unit) =
-        text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim().to_ascii_uppercase().as_str() {
-        "K" | "KB" | "KIB" => Some(10),
-        "M" | "MB" | "MIB" => Some(20),
-        "G" | "GB" | "GIB" => Some(30),
-        _ => None,
-    };
-    let bytes = shift.and_then(|shift| digits.parse::<usize>().ok()?.checked_mul(1 << shift));
-    bytes.filter(|&bytes| bytes > 0).ok_or("write a size as 512KiB, 200MiB or 4GiB")
 }

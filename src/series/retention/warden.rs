@@ -14,6 +14,8 @@ use super::{MIN_KEEP, all_readings, keep, room};
 use crate::series::{READINGS, Series, SeriesError};
 
 const TICK: Duration = Duration::from_secs(1);
+/// Only appends make room for themselves. Other writes need it made ahead, so heavy writing shortens the tick.
+const SHORTEST_TICK: Duration = Duration::from_millis(10);
 /// The folder is measured, and old hours are looked for, at most this often and for one part in 200 of the time.
 const ROUND: Duration = Duration::from_secs(10);
 const PAUSE_PER_ROUND: u32 = 200;
@@ -79,7 +81,7 @@ impl Warden {
         let (stop, stopped) = mpsc::channel();
         let mut watch = Watch::new(self.store.clone(), self.listener.clone());
         let spawned = thread::Builder::new().name("settee-retain".into()).spawn(move || {
-            while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) && watch.tick() {}
+            while stopped.recv_timeout(watch.pause()) == Err(RecvTimeoutError::Timeout) && watch.tick() {}
         });
         *thread = spawned.ok().map(|spawned| (stop, spawned));
     }
@@ -112,7 +114,9 @@ impl Warden {
             room::set_drops_unforwarded(&self.store, false)?;
         }
         self.store.set_disk_limit(limit)?;
-        room::set_drops_unforwarded(&self.store, drops_unforwarded && limit.is_some())?;
+        if drops_unforwarded && limit.is_some() {
+            room::set_drops_unforwarded(&self.store, true)?;
+        }
         self.start_if_needed();
         room::make_room(&self.store)
     }
@@ -153,6 +157,8 @@ struct Watch {
     hour: u64,
     /// What had been written when the derived collections were last brought up to date.
     caught_up_at: u64,
+    /// When the last pause began, and what had been written by then.
+    paused: (Instant, u64),
     is_full: bool,
     lost: u64,
     failure: Option<String>,
@@ -167,10 +173,21 @@ impl Watch {
             next_round: Instant::now(),
             hour: 0,
             caught_up_at,
+            paused: (Instant::now(), caught_up_at),
             is_full: false,
             lost,
             failure: None,
         }
+    }
+
+    /// About as long as it has lately taken to write a sixty-fourth of the limit.
+    fn pause(&mut self) -> Duration {
+        let now = (Instant::now(), self.store.bytes_written().total);
+        let (since, before) = std::mem::replace(&mut self.paused, now);
+        let Some(limit) = self.store.disk_limit() else { return TICK };
+        // It grows slowly, as a lull may only mean that writes were refused.
+        let factor = (limit as f64 / 64.0 / now.1.saturating_sub(before).max(1) as f64).min(2.0);
+        (now.0 - since).mul_f64(factor).clamp(SHORTEST_TICK, TICK)
     }
 
     /// Returns false once the store has closed.

@@ -7,8 +7,10 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::bounds::{self, Summary};
 use super::{Anyone, Call, Result};
 use crate::server::Shared;
 use crate::server::access::{Permission, Resource};
@@ -31,17 +33,28 @@ pub async fn ping() -> Json<Value> {
     Json(json!({"status": "OK"}))
 }
 
-async fn health(Anyone(visit): Anyone) -> (StatusCode, Json<Value>) {
+#[derive(Serialize)]
+struct Health {
+    status: &'static str,
+    #[serde(flatten)]
+    summary: Option<Summary>,
+}
+
+async fn health(Anyone(visit): Anyone) -> (StatusCode, Json<Health>) {
     let store = visit.shared.store();
     let (code, status) = if !store.takes_writes() {
         (StatusCode::SERVICE_UNAVAILABLE, "failed")
     } else if visit.shared.access.awaits_setup() {
         (StatusCode::SERVICE_UNAVAILABLE, "awaiting-setup")
+    } else if store.disk_room().is_some_and(|room| room.is_full) {
+        (StatusCode::SERVICE_UNAVAILABLE, "full")
     } else {
         // A restart would not mend damage, and the rest of the store works.
         (StatusCode::OK, if store.known_damage().is_empty() { "ok" } else { "damaged" })
     };
-    (code, Json(json!({"status": status})))
+    let is_trusted = visit.login.as_ref().is_some_and(|it| it.may(Permission::ReadMetrics, Resource::Store));
+    let summary = visit.shared.bounds.get(&store).map(|bounds| Summary::of(&bounds, is_trusted));
+    (code, Json(Health { status, summary }))
 }
 
 async fn metrics(call: Call) -> Result<impl IntoResponse> {
@@ -61,6 +74,7 @@ fn measure(shared: &Shared) -> Page {
         "Damaged parts of files that have been met",
         store.known_damage().len() as u64,
     );
+    shared.bounds.get(&store).inspect(|bounds| bounds::measure(&mut page, bounds));
     page.single("buckets", "Buckets", catalog.buckets().len() as u64);
     page.single("collections", "Collections", catalog.collections().len() as u64);
     page.single("connections", "Open connections on all ports", shared.connections.count() as u64);
@@ -95,16 +109,15 @@ fn measure_intake(page: &mut Page, shared: &Shared) {
 }
 
 #[derive(Default)]
-struct Page(String);
+pub(super) struct Page(String);
 
 impl Page {
-    fn single(&mut self, name: &str, help: &str, value: u64) {
+    pub fn single(&mut self, name: &str, help: &str, value: u64) {
         self.head(name, help);
         let _ = writeln!(self.0, "settee_{name} {value}");
     }
 
-    /// The labels' values are the server's own words, which need no escaping.
-    fn family(
+    pub fn family(
         &mut self,
         name: &str,
         help: &str,
@@ -113,11 +126,18 @@ impl Page {
     ) {
         self.head(name, help);
         for (word, value) in values {
-            let _ = writeln!(self.0, "settee_{name}{{{label}=\"{word}\"}} {value}");
+            self.sample(name, &[(label, &word.to_string())], value);
         }
     }
 
-    fn head(&mut self, name: &str, help: &str) {
+    pub fn sample(&mut self, name: &str, labels: &[(&str, &str)], value: u64) {
+        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+        let labels =
+            Vec::from_iter(labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escaped(text))));
+        let _ = writeln!(self.0, "settee_{name}{{{}}} {value}", labels.join(","));
+    }
+
+    pub fn head(&mut self, name: &str, help: &str) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let _ = writeln!(self.0, "# HELP settee_{name} {help}\n# TYPE settee_{name} {kind}");
     }

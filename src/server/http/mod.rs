@@ -4,6 +4,7 @@
 //! to its service's router, below. A handler takes a [`Call`] to get at the server, which makes it need a login.
 //! It runs on its connection's own thread, so it may block.
 
+mod bounds;
 mod bucket_form;
 mod buckets;
 mod call;
@@ -30,6 +31,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 
+pub(super) use self::bounds::RecentBounds;
 pub(super) use self::call::{Anyone, Call, Visit};
 pub(super) use self::connection::converse;
 pub(super) use self::form::Form;
