@@ -233,8 +233,8 @@ impl Store {
         Ok(())
     }
 
-    /// The lock by which those who evict take turns. It holds a number of theirs, which is 0 at first.
-    pub fn eviction_turn(&self) -> MutexGuard<'_, u64> {
+    /// The lock by which those who evict take turns. It holds two numbers of theirs, which are 0 at first.
+    pub fn eviction_turn(&self) -> MutexGuard<'_, [u64; 2]> {
         self.0.eviction_turn.lock()
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Shared {
     pub engine: Arc<Engine>,
     pub derivations: Derivations,
     pub side_table_turns: crate::feed::Turns,
-    pub eviction_turn: parking_lot::Mutex<u64>,
+    pub eviction_turn: parking_lot::Mutex<[u64; 2]>,
     locks: Locks,
     temporary: Option<TempDir>,
 }

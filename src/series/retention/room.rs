@@ -51,13 +51,18 @@ pub(super) fn is_pressed(room: DiskRoom) -> bool {
 /// Does nothing while there is room. Otherwise it frees more than it must, so that it is not needed again at once.
 #[cold]
 pub(super) fn make_room(store: &Store) -> Result<()> {
-    let mut fruitless = store.eviction_turn();
+    let mut turn = store.eviction_turn();
+    // What was released when nothing could be dropped, and what had been written when garbage was last looked for.
+    let [fruitless, tidied_at] = &mut *turn;
     let Some(first @ DiskRoom { limit, .. }) = store.disk_room() else { return Ok(()) };
     let room = || store.disk_room().unwrap_or(first);
-    if first.wanted > 0 || first.free == 0 {
+    // Room may be short for days, and each look seals the log.
+    let may_have_garbage = || store.bytes_written().total.saturating_sub(*tidied_at) > limit / 32;
+    if first.wanted > 0 || first.free == 0 || is_pressed(first) && may_have_garbage() {
         store.measure_disk();
         catch_up(store)?;
         store.tidy()?;
+        *tidied_at = store.bytes_written().total;
     }
     if !is_pressed(room()) {
         return Ok(());
