@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use settee::cluster::Event;
+use settee::series::ForwardStatus;
 use settee::{Durability, Options, Store};
 
 use crate::disk::{Disk, Fault, Mounted};
@@ -74,6 +75,29 @@ fn an_item_that_is_never_answered_holds_nothing_up() {
     site.clear_faults();
     gateway.empty(&mut forwarder);
     assert_eq!(site.readings(), gateway.readings());
+}
+
+#[test]
+fn a_silent_link_or_a_busy_upstream_is_not_blamed_on_the_items() {
+    let (site, gateway) = (Site::new(), Gateway::new());
+    let _running = gateway.forwarder(&site, BRIEF).spawn(|_| {}).unwrap();
+    for (second, is_silent) in [(1, false), (2, true), (3, false)] {
+        match is_silent {
+            true => site.wire.state().allowance = Some(0),
+            false => site.fault("kind=temporary_failure&op=write"),
+        }
+        ["a", "b"].into_iter().for_each(|device| gateway.add(device, [second]));
+        wait_until(|| gateway.status().failing);
+        assert!(
+            !gateway.status().refusals.iter().any(|it| it.key.starts_with("reading")),
+            "{}",
+            gateway.status()
+        );
+        site.clear_faults();
+        site.mend();
+        wait_until(|| matches!(gateway.status(), ForwardStatus { backlog_buckets: 0, failing: false, .. }));
+        assert_eq!(site.readings(), gateway.readings());
+    }
 }
 
 #[test]

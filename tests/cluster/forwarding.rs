@@ -108,6 +108,28 @@ fn an_old_backlog_does_not_put_a_device_back() {
 }
 
 #[test]
+fn a_field_that_another_writer_has_changed_stays_until_it_changes_here() {
+    let (site, gateway) = (Site::new(), Gateway::new());
+    let report = |minute: u8, firmware: &str| {
+        let reading =
+            json!({"ts": format!("2020-01-01T00:0{minute}:00Z"), "firmware": firmware, "site": "old"});
+        gateway.series.append("pump", reading.to_string()).unwrap();
+        gateway.drain(&site);
+        let device = json_of(&site.collection("devices"), "device::pump");
+        ["lastSeen", "firmware", "site"].map(|field| device[field].to_string()).join(" ")
+    };
+    let change = |field, value| {
+        site.collection("devices").mutate_in("device::pump", &[MutateSpec::upsert(field, value)])
+    };
+    report(1, "1");
+    change("site", r#""new""#).and(change("firmware", r#""2""#)).unwrap();
+    assert_eq!(report(2, "1"), r#""2020-01-01T00:02:00Z" "2" "new""#);
+    assert_eq!(report(3, "3"), r#""2020-01-01T00:03:00Z" "3" "new""#);
+    change("lastSeen", "1577837100").unwrap();
+    assert_eq!(report(4, "3"), r#"1577837100 "3" "new""#);
+}
+
+#[test]
 fn two_gateways_share_a_device_and_an_hour() {
     let (site, all) = (Site::new(), Gateway::new());
     all.add("pump", (0..180).filter(|second| second % 2 == 0 || second % 3 == 0));

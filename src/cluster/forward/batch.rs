@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use settee_storage::{Bytes, Cursor};
 
-use super::buckets::{Buckets, Known, LARGE_BYTES, not_a_bucket};
+use super::buckets::{Buckets, LARGE_BYTES, not_a_bucket};
 use super::devices::Devices;
 use super::items::{Fault, Items};
 use crate::cluster::{ClusterError, Result};
@@ -41,6 +42,9 @@ pub(super) struct Job {
     pub before: Cursor,
 }
 
+/// What is known of upstream's copy of an item, as JSON.
+type Note = Vec<u8>;
+
 /// What came of a batch.
 #[derive(Default)]
 pub(super) struct Batch {
@@ -48,8 +52,8 @@ pub(super) struct Batch {
     pub done: u64,
     /// Their keys, if those are wanted.
     pub done_keys: Option<Vec<Bytes>>,
-    /// What is to be remembered of the large ones.
-    pub large: Vec<(Bytes, Known)>,
+    /// What is to be remembered of some of them across restarts, by key.
+    pub notes: Vec<(Bytes, Note)>,
     pub refused: Vec<(Job, String)>,
     /// The first job that was neither sent nor refused, and why.
     pub failure: Option<(Cursor, ClusterError)>,
@@ -82,7 +86,7 @@ impl Sender {
     pub fn new(upstream: &str) -> Self {
         Self {
             buckets: Buckets::new(upstream),
-            devices: Devices::default(),
+            devices: Devices::new(upstream),
             window: Cell::new(FIRST_WINDOW),
             set_aside_in_a_row: Cell::new(0),
             readings: Cell::new(0),
@@ -192,20 +196,25 @@ impl Sender {
         &self,
         Route { kind, items, ledger }: Route<'_>,
         job: &Job,
-    ) -> Result<Option<Known>, Fault> {
+    ) -> Result<Option<Note>, Fault> {
         let key = str::from_utf8(&job.key)
             .map_err(|_| Fault::Refused("the SDK takes only keys in UTF-8".into()))?;
         if kind == Kind::Device {
             let now = Timestamp::from_nanosecond(ledger.readings.store().now().into()).unwrap_or_default();
-            return Box::pin(self.devices.send(items, (key, &job.value), now)).await.map(|()| None);
+            let agreed = Box::pin(self.devices.send(items, (key, &job.value), job.note(ledger), now)).await?;
+            return Ok(agreed.and_then(|agreed| serde_json::to_vec(&agreed).ok()));
         }
         let key = PartKey::parse(&job.key).filter(|_| job.is_json).ok_or_else(|| not_a_bucket("here"))?;
-        let saved = || serde_json::from_slice(&ledger.row(KNOWN, &job.key).ok()??).ok();
-        self.buckets.send(items, (key, &job.value), saved, &self.readings).await.map(Some)
+        let known = self.buckets.send(items, (key, &job.value), || job.note(ledger), &self.readings).await?;
+        Ok((job.value.len() > LARGE_BYTES).then(|| serde_json::to_vec(&known).ok()).flatten())
     }
 }
 
 impl Job {
+    fn note<T: DeserializeOwned>(&self, ledger: &Ledger) -> Option<T> {
+        serde_json::from_slice(&ledger.row(KNOWN, &self.key).ok()??).ok()
+    }
+
     fn weight(&self) -> usize {
         self.value.len() + JOB_BYTES
     }
@@ -216,13 +225,12 @@ impl Batch {
         Self { done_keys: Some(Vec::new()), ..Self::default() }
     }
 
-    fn add(&mut self, place: usize, job: Job, outcome: Result<Option<Known>, Fault>) {
+    fn add(&mut self, place: usize, job: Job, outcome: Result<Option<Note>, Fault>) {
         match outcome {
-            Ok(known) => {
+            Ok(note) => {
                 self.done += 1;
                 self.done_keys.iter_mut().for_each(|keys| keys.push(job.key.clone()));
-                self.large
-                    .extend(known.filter(|_| job.value.len() > LARGE_BYTES).map(|known| (job.key, known)));
+                self.notes.extend(note.map(|note| (job.key, note)));
             }
             Err(fault) => {
                 self.held_bytes += job.weight();

@@ -155,10 +155,8 @@ impl Forwarder {
                     rows.remove(&[COPY, key]);
                 }
             }
-            let forgotten = ledger.second().saturating_add(KNOWN_SECONDS);
-            for (key, known) in &batch.large {
-                rows.put(&[KNOWN, key], &serde_json::to_vec(known).unwrap_or_default(), forgotten);
-            }
+            let expiry = if kind == Kind::Bucket { ledger.second().saturating_add(KNOWN_SECONDS) } else { 0 };
+            batch.notes.iter().for_each(|(key, note)| rows.put(&[KNOWN, key], note, expiry));
             state.failing &= batch.failure.is_some();
             if let Some(cursor) = cursor.filter(|_| kind == Kind::Device) {
                 state.devices = cursor.clone();

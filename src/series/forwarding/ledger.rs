@@ -5,7 +5,7 @@
 //! | `s` | The [`State`] |
 //! | `b` or `d`, and a key | Why upstream refused that bucket or device document |
 //! | `c` and a key | A copy of a refused bucket that will expire |
-//! | `u` and a key | What upstream was last known to hold of a large bucket |
+//! | `u` and a key | What upstream was last known to hold of a large bucket, or agreed on of a device |
 //!
 //! Rows are written before the checkpoint that they go with. A repair empties the table, and the refusals with it,
 //! so the checkpoint counts only while the state is there.
