@@ -13,12 +13,13 @@ const plotted = async (page) => Number((await summary(page).textContent()).split
 
 describe('Fleet', () => {
   after(finish)
-  const steady = () => ({ temperature: 20, humidity: 40 })
-  server.ingest([
+  const steady = (step) => ({ temperature: 20, humidity: step })
+  const all = [
     ...Array.from({ length: 30 }, (_, unit) => readings(`unit-${unit + 10}`, 100, 15 * MINUTE, now, steady)).flat(),
     ...readings('gone', 20, 15 * MINUTE, now - 3 * DAY, steady),
     ...readings('busy', SEVENTY_DAYS, MINUTE, now, (step) => ({ temperature: step === SPIKE ? 140.5 : 20, humidity: 40 })),
-  ])
+  ]
+  server.ingest(all)
 
   test('the chatty and the silent are marked, and can be listed', async (t) => {
     const page = await open(t, 'fleet')
@@ -43,9 +44,11 @@ describe('Fleet', () => {
   test('hourly averages are the same from readings and from rollups', async (t) => {
     const page = await open(t, 'fleet', { field: 'humidity' })
     const averages = card(page, 'Hourly average')
+    const recent = all.filter((it) => it.ts >= new Date(now).toISOString().slice(0, 13))
+    const mean = recent.reduce((sum, it) => sum + it.humidity, 0) / recent.length
     async function lastHour() {
       await averages.locator('.plot').press(',')
-      await becomes(() => averages.locator('.tip div').allTextContents(), ['humidity40'])
+      assert.ok(Math.abs(Number(await averages.locator('.tip b').textContent()) - mean) < 1e-3)
       return new URLSearchParams((await averages.getByRole('link').getAttribute('href')).split('?')[1]).get('statement')
     }
     assert.match(await lastHour(), /FROM readings/)
@@ -67,7 +70,7 @@ describe('Fleet', () => {
   })
 
   test('seventy days take a column a pixel, and zoom in to one reading', async (t) => {
-    const page = await open(t, 'device', { device: 'busy', field: 'temperature' })
+    const page = await open(t, 'device', { device: 'busy' })
     await becomes(() => plotted(page), 7 * 1440)
     const reply = page.waitForResponse(/fleet\/plot/)
     await press(page, 'All')

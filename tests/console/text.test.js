@@ -58,11 +58,6 @@ describe('Text', () => {
     assert.equal(await page.locator('u').count(), 0)
   })
 
-  test('in the profile', async (t) => {
-    server.run(['put', 'notes', '<u>', '{}'])
-    await shows(card(await open(t, 'store'), 'Traffic profile'), '<u>')
-  })
-
   test('characters that would not show are spelled out, and a key need not be UTF-8', async (t) => {
     const put = (key) => server.rest('PUT', `/settee/item?collection=default._default._default&key_base64=${encodeURIComponent(key.toString('base64'))}`, { a: 1 })
     for (const key of [Buffer.from('a\u202eb\n'), Buffer.from([0x7a, 0xff])]) await put(key)

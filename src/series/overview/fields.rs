@@ -1,8 +1,10 @@
 //! The numbers that readings hold.
 
+use itertools::Itertools;
 use serde::Serialize;
 use settee_query::Value;
 use settee_query::syntax::{Quoted, RESERVED_WORDS, is_plain_name};
+use settee_storage::subdoc::members;
 
 use crate::series::Reading;
 
@@ -26,11 +28,27 @@ impl Field {
     pub fn all_in<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<Self> {
         let mut fields = Vec::new();
         for reading in readings.into_iter().filter(|reading| reading.json().len() <= MAX_READING_BYTES) {
-            if let Ok(value @ Value::Object(_)) = Value::from_json(reading.json()) {
-                Self { name: String::new(), path: String::new() }.collect(&value, &mut fields);
+            let Ok(Value::Object(object)) = Value::from_json(reading.json()) else { continue };
+            // An object sorts its members, and a reading's first is the likeliest to matter.
+            let written = Vec::from_iter(members(reading.json()).map(|(name, _)| name).take(MAX_FIELDS));
+            let place = |member: &str| written.iter().position(|name| *name == member.as_bytes());
+            let root = Self { name: String::new(), path: String::new() };
+            for (member, value) in
+                object.iter().sorted_by_cached_key(|(it, _)| place(it).unwrap_or(usize::MAX))
+            {
+                root.member(member).collect(value, &mut fields);
             }
         }
         fields
+    }
+
+    fn member(&self, member: &str) -> Self {
+        let Self { name, path } = self;
+        let dot = if path.is_empty() { "" } else { "." };
+        let is_bare =
+            is_plain_name(member) && !RESERVED_WORDS.iter().any(|word| word.eq_ignore_ascii_case(member));
+        let step = if is_bare { member.to_string() } else { Quoted(member).to_string() };
+        Self { name: format!("{name}{dot}{member}"), path: format!("{path}{dot}{step}") }
     }
 
     fn collect(self, value: &Value, fields: &mut Vec<Self>) {
@@ -41,15 +59,7 @@ impl Field {
         match value {
             Value::Int(_) | Value::Float(_) if !fields.contains(&self) => fields.push(self),
             Value::Object(object) => {
-                let dot = if path.is_empty() { "" } else { "." };
-                for (member, value) in object.iter() {
-                    let is_bare = is_plain_name(member)
-                        && !RESERVED_WORDS.iter().any(|word| word.eq_ignore_ascii_case(member));
-                    let step = if is_bare { member.to_string() } else { Quoted(member).to_string() };
-                    let field =
-                        Self { name: format!("{name}{dot}{member}"), path: format!("{path}{dot}{step}") };
-                    field.collect(value, fields);
-                }
+                object.iter().for_each(|(member, value)| self.member(member).collect(value, fields));
             }
             Value::Array(array) if array.len() <= MAX_ELEMENTS => {
                 for (index, value) in array.iter().enumerate() {

@@ -18,12 +18,17 @@ pub fn routes() -> Router {
 async fn summary(call: Call) -> Result<Json<Value>> {
     call.require(Permission::ReadMetrics, Resource::Store)?;
     let store = call.shared.store();
+    let mut bounds = Bounds::of(&store)?;
+    // These name keys, which a role for metrics does not let one read.
+    if !call.login.may(Permission::Administer, Resource::Store) {
+        bounds.scopes.iter_mut().flat_map(|scope| &mut scope.forwarding).for_each(|it| it.refusals.clear());
+    }
     Ok(Json(json!({
         "now": store.time(),
         "writable": store.takes_writes(),
         "damaged_parts": store.known_damage().len(),
         "changes": store.last_seq(),
-        "bounds": Bounds::of(&store)?,
+        "bounds": bounds,
         "connections": call.shared.connections.count(),
     })))
 }

@@ -2,7 +2,7 @@
 
 import { get } from '../lib/api.js'
 import { debounced, fill, h, verbatim } from '../lib/dom.js'
-import { bytes, count } from '../lib/format.js'
+import { bytes, count, counted } from '../lib/format.js'
 import { field, link, linkWith, remember } from '../lib/route.js'
 import { archiveNotice, button, code, empty, gauge, menu, region, searchBox, segments, table } from '../lib/widgets.js'
 import { itemPanel } from './item.js'
@@ -104,7 +104,7 @@ function keyList(signal, collection, onDrawn) {
       button(back, () => turn(earlier.pop() ?? {}), { name: 'previous', disabled: isFirst }),
       button('Next', next, { name: 'next', disabled: !more }),
     ]
-    const shown = isBySize ? `The largest ${items.length}` : `${items.length}${more ? ', and more' : ''} shown`
+    const shown = isBySize ? `The largest ${items.length}` : `${counted(items.length, 'key')}${more ? ', and more follow' : ''}`
     return [archiveNotice(archived), fill(content, table(columns, items)), h('footer', {}, h('span', {}, shown), pager)]
   }, 'grow')
   const { load } = list

@@ -6,7 +6,8 @@ import { COLOURS, draw, search } from './draw.js'
 /** @typedef {import('./draw.js').Scene} Scene */
 /** @typedef {[number, number]} Range */
 
-export const PLOT_HINT = 'Drag to zoom, Shift+drag to move, double-click to see all. Keys: + − 0 ← → , .'
+export const PLOT_HINT = 'Drag to zoom, Shift+drag to move, double-click to see all'
+const KEYS_HINT = 'Plus and minus zoom, the arrows move, 0 shows all, and comma and full stop read the points'
 /** A shorter drag is a click. */
 const LEAST_DRAG_PIXELS = 6
 const LEAST_SPAN = { time: 100, bars: 2 }
@@ -36,7 +37,7 @@ export class Plot {
    */
   constructor(signal, label, onView = () => {}) {
     this.#onView = onView
-    const attributes = { class: 'plot', tabindex: 0, role: 'application', 'aria-label': `${label}. ${PLOT_HINT}` }
+    const attributes = { class: 'plot', tabindex: 0, role: 'application', 'aria-label': `${label}. ${KEYS_HINT}` }
     const element = h('div', attributes, this.#canvas, this.#selection, this.#marker, this.#tip, this.#note)
     this.element = element
     element.addEventListener('pointerdown', (event) => this.#press(event))
@@ -165,7 +166,7 @@ export class Plot {
   #step(by) {
     const { line, index } = this.#pointed
     const [x, [from, to]] = [this.#scene.lines[line]?.x ?? [], this.#view]
-    const next = index >= 0 ? index + by : by > 0 ? search(x, from) : search(x, to) - 1
+    const next = index >= 0 ? index + by : by > 0 ? search(x, from) : x.findLastIndex((it) => it <= to)
     if (x[next] >= from && x[next] <= to) this.#point(line, next)
   }
 

@@ -1,7 +1,7 @@
 // A plan from EXPLAIN, as its steps in order.
 
 import { h, verbatim } from '../lib/dom.js'
-import { figure } from '../lib/format.js'
+import { count, figure } from '../lib/format.js'
 import { Numeral, jsonView, member, stringify } from '../lib/json.js'
 import { button } from '../lib/widgets.js'
 
@@ -46,14 +46,25 @@ function steps(plan, onVectors = []) {
 }
 
 /**
+ * @param {import('../lib/json.js').JsonObject} profile
+ * @returns {HTMLElement[]}
+ */
+function measures(profile, group = '') {
+  return [...profile].flatMap(([name, value]) => {
+    if (value instanceof Map) return measures(value, `${words(name)} `)
+    const number = value instanceof Numeral ? Number(value.text) : undefined
+    const text = number === undefined ? detail(value) : (Number.isInteger(number) ? count : figure)(number)
+    return [h('div', {}, h('dt', {}, group, words(name)), h('dd', {}, text))]
+  })
+}
+
+/**
  * @param {Json} explained
  * @param {() => unknown} analyze
  */
 export function planView(explained, analyze) {
   const profile = member(explained, 'profile')
-  const figures = profile instanceof Map && [...profile].map(([name, value]) =>
-    h('div', {}, h('dt', {}, words(name)), h('dd', {}, value instanceof Numeral && value.text.includes('.') ? figure(Number(value.text)) : detail(value))),
-  )
+  const figures = profile instanceof Map && measures(profile)
   const offer = h('div', { class: 'tools' }, h('span', { class: 'faint' }, 'See what a SELECT reads, and how long it takes:'), button('Run and measure', analyze))
   const source = jsonView(stringify(explained, MAX_JSON_CHARACTERS).slice(0, MAX_JSON_CHARACTERS))
   return [
