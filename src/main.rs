@@ -23,6 +23,7 @@ fn main() -> ExitCode {
         working_dir: PathBuf::new(),
         guest: None,
         remote: None,
+        s3_variables: None,
         interrupt: Interrupt::default(),
     };
     ExitCode::from(cli::run(arguments, context) as u8)

@@ -205,6 +205,9 @@ pub enum Command {
     Check(Check),
     /// Copy the store, as it is at one moment, into another folder
     Backup(Backup),
+    /// Write closed hours to a folder or S3 as Parquet, and perhaps free their local copy
+    #[cfg(feature = "lake")]
+    Archive(super::archive::Archive),
     /// Run one fleet through four document models, and compare what they cost
     Bench(Box<Bench>),
     /// Print a synthetic fleet's readings as JSON Lines, CSV or one document for each unit

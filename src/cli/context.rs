@@ -1,5 +1,6 @@
 //! All that a command may use of the world.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
@@ -31,9 +32,21 @@ pub struct Context {
     /// The way to that process's files, if it came by way of `--server`.
     pub remote: Option<Box<dyn RemoteFiles>>,
     pub interrupt: Interrupt,
+    /// The `AWS_*` variables of a guest on this machine, which count in place of this process's own.
+    #[cfg_attr(not(feature = "lake"), expect(dead_code))]
+    pub s3_variables: Option<BTreeMap<String, String>>,
 }
 
 impl Context {
+    /// How to reach S3. A user on another machine has no say in it.
+    #[cfg(feature = "lake")]
+    pub fn s3_settings(&self) -> settee::lake::Result<settee::lake::S3Settings> {
+        settee::lake::S3Settings::from_variables(|name| match &self.s3_variables {
+            Some(variables) => variables.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        })
+    }
+
     /// Starts the command's [`Files::output`].
     pub fn create_file(&self, path: &Path) -> io::Result<Box<dyn Draft>> {
         match &self.remote {

@@ -5,6 +5,8 @@
 
 #[cfg(not(unix))]
 mod alone;
+#[cfg(feature = "lake")]
+mod archive;
 mod arguments;
 mod backup;
 mod bench;
@@ -16,6 +18,7 @@ mod collections;
 mod completions;
 mod context;
 mod destination;
+mod evicted;
 mod expire;
 mod export;
 #[cfg(feature = "lake")]
@@ -133,6 +136,8 @@ fn dispatch(Arguments { global, command, .. }: Arguments, context: &mut Context)
         Command::Import(command) => command.run(&global, context),
         Command::Export(command) => command.run(&global, context),
         Command::Check(command) => command.run(&global, context),
+        #[cfg(feature = "lake")]
+        Command::Archive(command) => command.run(&global, context),
         Command::Backup(command) => command.run(&global, context),
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(&global, context),

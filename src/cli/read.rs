@@ -8,13 +8,12 @@ use std::time::Duration;
 use clap::Args;
 use settee::formats::TypedTimes;
 use settee::series::SeriesError;
-use settee::{Error, Series, Timestamp};
+use settee::{Error, Series, Store, Timestamp};
 
 use super::arguments::Global;
+use super::evicted::{self, Times};
 use super::rows::{self, Row};
 use super::{Context, Failure, Result, Status, values};
-
-type Times = (Bound<Timestamp>, Bound<Timestamp>);
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -45,19 +44,25 @@ pub struct Read {
 impl Read {
     pub fn run(self, global: &Global, context: &mut Context) -> Result<Status> {
         let times = self.times(Timestamp::now())?;
-        let mut series = match Series::existing(&*context.store.open()?, global.scope.as_str()) {
-            Err(SeriesError::Store(
-                Error::BucketNotFound(_) | Error::ScopeNotFound(_) | Error::CollectionNotFound(_),
-            )) => return Err(Failure::Failed(format!("there are no readings in scope {}", global.scope))),
-            found => found?,
-        };
+        let mut series = existing_series(&context.store.open()?, global)?;
         // A table or CSV goes over the readings twice, and an ingest may be adding to them.
-        series.freeze()?;
+        series.freeze_local()?;
         let damage = OnceCell::new();
-        let (devices, mut complaints) = self.choose_devices(&series, &damage)?;
+        let (mut devices, mut complaints) = self.choose_devices(&series, &damage)?;
+        let is_all = self.devices.is_empty() && self.site.is_none();
+        let history = evicted::fetch(&series, (!is_all).then_some(&devices), times, context)?;
+        if let Some(history) = &history {
+            devices = BTreeSet::from_iter(devices.into_iter().chain(history.fetched_devices()))
+                .into_iter()
+                .collect();
+        }
         let count = rows::stream(global, context, |print| {
             for device in &devices {
                 let named = (devices.len() > 1).then_some(device.as_str());
+                if let Some(history) = &history {
+                    history.read(device, |json| print(Row { json, device: named }))?;
+                    continue;
+                }
                 let (mut printed, mut is_whole) = (0, false);
                 if let Some(mut readings) = unless_damaged(series.read(device, times), &damage)? {
                     while let Some(next) = unless_damaged(readings.next_json(), &damage)? {
@@ -129,13 +134,23 @@ impl Read {
         for device in BTreeSet::from_iter(&self.devices) {
             // Whether damage matters is for the read itself to find, which may cover less time.
             let ever = unless_damaged(series.read(device, ..), &OnceCell::new())?;
-            if ever.is_some_and(|mut readings| readings.next().is_none()) {
+            let may_be_archived = !series.archived(..)?.is_empty() && series.knows(device)?;
+            if ever.is_some_and(|mut readings| readings.next().is_none()) && !may_be_archived {
                 complaints.push(format!("device {device:?} has no readings"));
             } else if at_site.as_ref().is_none_or(|at_site| at_site.contains(device)) {
                 devices.push(device.clone());
             }
         }
         Ok((devices, complaints))
+    }
+}
+
+pub fn existing_series(store: &Store, global: &Global) -> Result<Series> {
+    match Series::existing(store, global.scope.as_str()) {
+        Err(SeriesError::Store(
+            Error::BucketNotFound(_) | Error::ScopeNotFound(_) | Error::CollectionNotFound(_),
+        )) => Err(Failure::Failed(format!("there are no readings in scope {}", global.scope))),
+        found => Ok(found?),
     }
 }
 

@@ -40,6 +40,7 @@ fn on_terminal(dir: &TempDir, width: u16, line: &str) -> String {
         working_dir: dir.path().to_owned(),
         guest: None,
         remote: None,
+        s3_variables: None,
         interrupt: Default::default(),
     };
     let words = ["settee"].into_iter().chain(line.split(' ')).map(Into::into);

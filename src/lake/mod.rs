@@ -2,6 +2,7 @@
 //!
 //! A [`Location`] is where files are. Its calls block, whatever it stands for.
 
+pub mod archive;
 mod cache;
 mod error;
 mod external;

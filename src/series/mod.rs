@@ -13,6 +13,7 @@ mod derived;
 mod device_map;
 mod devices;
 pub(crate) mod forwarding;
+pub(crate) mod hours;
 mod key;
 mod known;
 mod migrate;

@@ -15,7 +15,7 @@ use super::{DEVICES, READINGS, Result, Series, SeriesError, bucket};
 pub struct Reading {
     item: SharedItem,
     at: Range<usize>,
-    hour: Hour,
+    pub(super) hour: Hour,
 }
 
 impl Reading {
@@ -62,7 +62,7 @@ impl Series {
         Ok(())
     }
 
-    fn moment(&self) -> Result<Snapshot, Error> {
+    pub(super) fn moment(&self) -> Result<Snapshot, Error> {
         self.moment.clone().map_or_else(|| self.readings.snapshot(), Ok)
     }
 

@@ -11,7 +11,7 @@ use crate::{Catalog, CollectionId, Error, KeyRange, Result, Store};
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 const SEPARATOR: &[u8] = b"::";
 
-/// Some hours of a collection that are in one archive, and no longer whole in the store.
+/// One of a collection's archives, and the hours that are there and no longer whole in the store.
 ///
 /// An hour's items have keys like `<key_prefix><name>::<yyyyMMddHH>`, perhaps with `::<number>` after that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,19 @@ impl Archived {
     pub fn has(&self, hour: i64) -> bool {
         let after = self.hours.partition_point(|span| *span.end() < hour);
         self.hours.get(after).is_some_and(|span| span.contains(&hour))
+    }
+
+    /// Adds hours.
+    pub fn add(&mut self, hours: impl IntoIterator<Item = RangeInclusive<i64>>) {
+        self.hours.extend(hours);
+        self.hours.sort_unstable_by_key(|span| *span.start());
+        self.hours.dedup_by(|next, span| {
+            let touches = *next.start() <= span.end() + 1;
+            if touches {
+                *span = *span.start()..=*span.end().max(next.end());
+            }
+            touches
+        });
     }
 
     /// The error for a read that needs these of its hours.
@@ -93,10 +106,16 @@ impl Archived {
 }
 
 impl Catalog {
-    /// What has moved from a collection to each archive.
+    /// A collection's archives, oldest first.
+    #[inline]
+    pub fn archives(&self, collection: CollectionId) -> impl Iterator<Item = &Archived> + Clone {
+        self.archived.iter().filter(move |archived| archived.collection == collection)
+    }
+
+    /// Those to which some of its hours have moved.
     #[inline]
     pub fn archived(&self, collection: CollectionId) -> impl Iterator<Item = &Archived> + Clone {
-        self.archived.iter().filter(move |archived| archived.collection == collection)
+        self.archives(collection).filter(|archived| !archived.hours.is_empty())
     }
 
     /// Fails with [`Error::Archived`] if the key is of an hour that has moved to an archive.
@@ -118,17 +137,19 @@ impl Catalog {
 }
 
 impl Store {
-    /// Records, durably, what has moved from a collection to the archive at `location`; or forgets it.
-    pub fn set_archived(
+    /// Changes a collection's [archives](Catalog::archives), durably. `change` must not use the store.
+    pub fn change_archives(
         &self,
         collection: CollectionId,
-        location: &str,
-        archived: Option<Archived>,
+        change: impl FnOnce(&mut Vec<Archived>),
     ) -> Result<()> {
         self.change_catalog(|catalog| {
             catalog.collection(collection)?;
-            catalog.archived.retain(|old| (old.collection, &*old.location) != (collection, location));
-            catalog.archived.extend(archived);
+            let mut own = Vec::from_iter(catalog.archives(collection).cloned());
+            change(&mut own);
+            catalog.archived.retain(|other| other.collection != collection);
+            catalog.archived.append(&mut own);
+            catalog.archived.sort_by_key(|archived| archived.collection);
             Ok(())
         })
     }

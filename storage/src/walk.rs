@@ -3,7 +3,7 @@
 use crate::engine::Versions;
 use crate::partition::Partition;
 use crate::version::RowSink;
-use crate::{Collection, Meta, Partitioning, Result, Row, SharedItem, Snapshot};
+use crate::{Collection, Meta, Partitioning, Result, Row, Snapshot};
 
 /// The newest version of each key, in key order, whether it is live or not.
 pub struct Walk {
@@ -46,13 +46,8 @@ impl Walk {
         Ok(crate::items::as_of(self.versions.meta()?, self.versions.view().now()))
     }
 
-    /// Its item, if that is live.
-    pub fn item(&mut self) -> Result<SharedItem> {
-        self.versions.item()
-    }
-
     /// Calls `each` with the elements of the item's array at `path`, if those are stored as rows in one place.
-    /// Otherwise returns false, and the [item](Self::item) has to be read.
+    /// Otherwise returns false, and the item has to be got by its key: to print it here would spoil its page's rows.
     #[inline]
     pub fn elements(&mut self, path: &str, each: impl FnMut(Row<'_>)) -> Result<bool> {
         struct Elements<F>(F);

@@ -1,5 +1,7 @@
 //! The `settee` binary, driven as a user would, each test in a scratch folder.
 
+#[cfg(feature = "lake")]
+mod archive;
 mod bench;
 mod collections;
 mod expire;

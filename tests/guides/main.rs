@@ -40,3 +40,9 @@ fn forwarding() {
 fn the_page_on_external_collections_runs() {
     runner::check("external.md");
 }
+
+#[test]
+#[cfg(feature = "lake")]
+fn archive() {
+    runner::check("archive.md");
+}

@@ -81,6 +81,9 @@ pub struct Request {
     pub data: OsString,
     pub working_dir: OsString,
     pub process: u32,
+    /// Its `AWS_*` variables, unless the owner is on another machine.
+    #[serde(default)]
+    pub s3_variables: std::collections::BTreeMap<String, String>,
     pub stdin_is_terminal: bool,
     pub stdout: Option<Terminal>,
     pub stderr: Option<Terminal>,

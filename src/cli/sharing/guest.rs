@@ -76,7 +76,10 @@ impl Owner {
         // If the folder that this runs in has gone, no relative path leads anywhere.
         let working_dir =
             std::path::absolute(context.locate(Path::new("."))).unwrap_or_else(|_| "/dev/null".into());
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let request = Request {
+            s3_variables: variables.filter(|(name, _)| !self.is_remote && name.starts_with("AWS_")).collect(),
             words,
             login: if self.is_remote { Login::default() } else { login },
             data: self.dir.clone().into(),

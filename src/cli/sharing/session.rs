@@ -133,6 +133,7 @@ fn run_command(
         guest: Some(request.process),
         remote: (origin == Origin::Remote).then(|| Box::new(GuestFiles(link.clone())) as _),
         interrupt: link.interrupt.clone(),
+        s3_variables: Some(request.s3_variables).filter(|given| origin == Origin::Local && !given.is_empty()),
     };
     let status = cli::run(arguments, context);
     link.send(Kind::Exit, &[status as u8])

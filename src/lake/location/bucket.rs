@@ -9,6 +9,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{
     BackoffConfig, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
@@ -124,6 +125,23 @@ impl Bucket {
             self.request(folder, |client, key| async move { client.list_with_delimiter(Some(&key)).await })?;
         let folders = found.common_prefixes.iter().map(|key| self.within(key)).collect();
         Ok(Children { folders, files: self.files(folder, &found.objects) })
+    }
+
+    pub fn files_starting(&self, start: &str) -> Result<Vec<Entry>> {
+        let objects = self.request(start, |client, key| async move {
+            let (mut objects, mut page_token) = (Vec::new(), None);
+            loop {
+                let options =
+                    PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
+                let page = client.list_paginated(Some(key.as_ref()), options).await?;
+                objects.extend(page.result.objects);
+                page_token = page.page_token;
+                if page_token.is_none() {
+                    return Ok(objects);
+                }
+            }
+        })?;
+        Ok(objects.iter().map(|object| self.entry(object)).collect())
     }
 
     /// Some tools mark a folder with an empty object of its name.

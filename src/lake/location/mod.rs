@@ -189,6 +189,18 @@ impl Location {
         Ok(children)
     }
 
+    /// The files directly in a folder whose names have this start, in order. S3 is asked for no others.
+    pub fn files_starting(&self, folder: &str, start: &str) -> Result<Vec<Entry>> {
+        let start = joined(folder, start);
+        let mut files = match &self.0 {
+            Place::Folder(_) => self.children(folder)?.files,
+            Place::Bucket(bucket) => bucket.files_starting(relative(&start)?)?,
+        };
+        files.retain(|file| file.path.starts_with(&start));
+        files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
+    }
+
     /// The file with this path, if there is one.
     pub fn head(&self, path: &str) -> Result<Option<Entry>> {
         match &self.0 {

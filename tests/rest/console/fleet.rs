@@ -153,7 +153,7 @@ fn archived_hours_are_named_and_the_rest_is_shown() {
         start_field: "bucketStart".into(),
         element_time: None,
     };
-    store.set_archived(collection, "s3://lake", Some(archived)).unwrap();
+    store.change_archives(collection, |all| all.push(archived)).unwrap();
     let [fleet, device, items] =
         ["fleet", "fleet/device?device=a", "items?collection=default._default.readings"]
             .map(|path| client.get(&format!("/settee/{path}")).json());
