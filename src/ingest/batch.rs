@@ -50,12 +50,7 @@ impl Rows for Filling<'_> {
     }
 
     fn text_among_numbers(&mut self, offset: usize, column: &str, cell: &str) {
-        let first = || TextAmongNumbers {
-            count: 0,
-            line: self.chunk.lines_in(0..offset),
-            column: column.to_owned(),
-            text: cell.chars().take(60).collect(),
-        };
+        let first = || TextAmongNumbers::new(self.chunk.lines_in(0..offset), column, cell);
         self.batch.text_among_numbers.get_or_insert_with(first).count += 1;
     }
 }

@@ -84,6 +84,13 @@ pub struct TextAmongNumbers {
     pub text: String,
 }
 
+impl TextAmongNumbers {
+    /// The first, not yet counted.
+    pub(crate) fn new(line: u64, column: &str, cell: &str) -> Self {
+        Self { count: 0, line, column: column.to_owned(), text: cell.chars().take(60).collect() }
+    }
+}
+
 impl fmt::Display for TextAmongNumbers {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { count, line, column, text } = self;

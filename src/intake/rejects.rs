@@ -12,9 +12,13 @@ use crate::series::JSON_FLAGS;
 use crate::{Collection, Element, Error, Result, Rows, Store, Transaction, WriteOptions};
 
 pub(super) const COLLECTION: &str = "rejected";
-const SLOTS: u32 = 1000;
-/// One batch fills at most this many, so that one bad file does not push out all that came before.
-const MAX_KEPT_AT_ONCE: usize = 100;
+const MAX_SLOTS: u64 = 10_000;
+/// Under a disk limit, the ring's texts take at most one part in this many, so that they keep no reading out.
+const PARTS_OF_DISK: u64 = 20;
+/// The memory for one batch's bad rows. Only a large payload that is mostly bad has more, which are just counted.
+const MAX_KEPT_BYTES: usize = 4 << 20;
+/// What a row takes beside its text.
+const OVERHEAD_BYTES: usize = 256;
 const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_ORIGIN_BYTES: usize = 512;
 
@@ -36,7 +40,7 @@ pub(super) struct Reject {
 pub(super) struct Rejects {
     pub kept: Vec<Reject>,
     pub count: u64,
-    /// The text that is kept.
+    /// Roughly the memory of those that are kept.
     pub bytes: usize,
 }
 
@@ -44,12 +48,13 @@ pub(super) struct Rejects {
 pub(super) struct Ready {
     collection: Collection,
     documents: Rows,
+    slots: u64,
 }
 
 impl Rejects {
     pub fn add(&mut self, origin: &str, line: u64, row: &[u8], reason: impl Display) {
         self.count += 1;
-        if self.kept.len() == MAX_KEPT_AT_ONCE {
+        if self.bytes > MAX_KEPT_BYTES {
             return;
         }
         let (text, hex) = match str::from_utf8(row) {
@@ -61,7 +66,7 @@ impl Rejects {
                 (String::from_utf8_lossy(start).into(), Some(hex))
             }
         };
-        self.bytes += row.len().min(MAX_TEXT_BYTES);
+        self.bytes += row.len().min(MAX_TEXT_BYTES) + OVERHEAD_BYTES;
         let origin = origin[..origin.floor_char_boundary(MAX_ORIGIN_BYTES)].into();
         self.kept.push(Reject { origin, line, reason: reason.to_string(), bytes: row.len(), text, hex });
     }
@@ -77,13 +82,16 @@ impl Rejects {
         if self.kept.is_empty() {
             return Ok(None);
         }
-        let mut documents = Rows::default();
-        for reject in &self.kept {
+        let room =
+            store.disk_limit().map_or(MAX_SLOTS, |limit| limit / PARTS_OF_DISK / MAX_TEXT_BYTES as u64);
+        let (slots, mut documents) = (room.clamp(1, MAX_SLOTS), Rows::default());
+        for reject in &self.kept[self.kept.len().saturating_sub(slots as usize)..] {
             // Always with as many digits, so that the texts sort as the times do.
             let document = Document { at: format!("{at:.6}"), reject };
             documents.push(&serde_json::to_vec(&document).unwrap_or_default());
         }
-        Ok(Some(Ready { collection: store.ensure_collection(&format!("{scope}.{COLLECTION}"))?, documents }))
+        let collection = store.ensure_collection(&format!("{scope}.{COLLECTION}"))?;
+        Ok(Some(Ready { collection, documents, slots }))
     }
 }
 
@@ -92,7 +100,7 @@ impl Ready {
         // The collection's mark counts the rows that it has had.
         let first = transaction.mark(&self.collection)?;
         for (number, index) in (u64::from(first)..).zip(0..self.documents.len()) {
-            let key = format!("rejected::{:03}", number % u64::from(SLOTS));
+            let key = format!("rejected::{:04}", number % self.slots);
             let options = WriteOptions { flags: JSON_FLAGS, ..WriteOptions::default() };
             let document = Element { rows: &self.documents, index };
             match transaction.upsert(&self.collection, key.as_bytes(), document, options) {

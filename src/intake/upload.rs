@@ -9,6 +9,7 @@ use super::{Count, Intake, MAX_BATCH_BYTES, Refusal, Source};
 use crate::Commit;
 use crate::formats::message::{Envelope, Messages, Precision, Sink};
 use crate::formats::{BadRow, IngestOptions, OptionError, Settings};
+use crate::ingest::TextAmongNumbers;
 use crate::series::Tally;
 
 /// Text that is read whole, rather than chunk by chunk, may come to this much.
@@ -37,6 +38,8 @@ pub(crate) struct Uploaded {
     last: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Problem>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +63,7 @@ struct Upload<'a> {
     scope: &'a str,
     done: Uploaded,
     tally: Tally,
+    texts: Option<TextAmongNumbers>,
     refusal: Option<String>,
 }
 
@@ -79,8 +83,8 @@ impl Intake {
         self.status.add(Source::Http, Count::Payloads, 1);
         let mut batch = Batch::default();
         let filling = batch.fill(self, 0, origin);
-        let (done, tally, refusal) = Default::default();
-        let mut upload = Upload { filling, intake: self, scope, done, tally, refusal };
+        let (done, tally, texts, refusal) = Default::default();
+        let mut upload = Upload { filling, intake: self, scope, done, tally, texts, refusal };
         let envelope = Envelope { default_device: Some(DEFAULT_DEVICE), ..Envelope::default() };
         let outcome = match kind {
             Body::File(..) => reader.read_body(body, (&envelope, MAX_TEXT_BYTES), &mut upload),
@@ -93,7 +97,7 @@ impl Intake {
         if !upload.filling.batch.is_empty() {
             upload.store();
         }
-        let Upload { done, tally, refusal, .. } = upload;
+        let Upload { done, tally, texts, refusal, .. } = upload;
         if let Some(reason) = refusal {
             self.status.add(Source::Http, Count::Refused, 1);
             return Err(UploadError::Refused(reason));
@@ -103,6 +107,7 @@ impl Intake {
             buckets: tally.buckets(),
             first: tally.first(),
             last: tally.last(),
+            warning: texts.map(|texts| texts.to_string()),
             ..done
         })
     }
@@ -151,6 +156,10 @@ impl Sink for Upload<'_> {
 
     fn reject(&mut self, line: u64, text: &[u8], reason: BadRow) {
         self.filling.reject(line, text, reason);
+    }
+
+    fn text_among_numbers(&mut self, line: &dyn Fn() -> u64, column: &str, cell: &str) {
+        self.texts.get_or_insert_with(|| TextAmongNumbers::new(line(), column, cell)).count += 1;
     }
 
     fn arrival(&mut self) -> Option<Timestamp> {

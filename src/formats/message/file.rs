@@ -46,7 +46,9 @@ impl Messages {
     ) -> Result<(), FormatError> {
         let names_fields =
             self.settings.time.is_some() || matches!(self.settings.device, Some(Device::Field(_)));
-        if names_fields || !(self.ignores_times || Self::is_one_object(body)) {
+        // An array in it may hold the readings, which a file's rules look for.
+        let is_one_reading = || Self::is_one_object(body) && !body.contains(&b'[');
+        if names_fields || !(self.ignores_times || is_one_reading()) {
             match self.read_file(body.clone(), envelope, sink) {
                 Ok(true) => return Ok(()),
                 Ok(false) | Err(FormatError::NoTimeField { .. }) => {}
@@ -169,6 +171,10 @@ impl<S: Sink> Rows for FileRows<'_, S> {
     fn reading(&mut self, device: &str, json: &[u8]) -> Result<(), BadRow> {
         let json = with_labels(json, self.envelope.labels.iter().copied(), &mut self.messages.labelled);
         self.sink.reading(self.device.unwrap_or(device), json)
+    }
+
+    fn text_among_numbers(&mut self, offset: usize, column: &str, cell: &str) {
+        self.sink.text_among_numbers(&|| self.lines.clone().at(self.chunk.text(), offset), column, cell);
     }
 
     fn reject(&mut self, row: Range<usize>, reason: BadRow) {

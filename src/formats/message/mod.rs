@@ -30,6 +30,9 @@ pub(crate) trait Sink {
     /// `line` counts from 1.
     fn reject(&mut self, line: u64, text: &[u8], reason: BadRow);
 
+    /// Notes a cell that is kept as text in a column of numbers. `line` finds its line.
+    fn text_among_numbers(&mut self, _line: &dyn Fn() -> u64, _column: &str, _cell: &str) {}
+
     /// The time for a record that has none. `None` if such a record is not wanted.
     fn arrival(&mut self) -> Option<Timestamp>;
 
@@ -209,6 +212,7 @@ fn with_labels<'a, 'l>(
 }
 
 /// Finds the line of each of a text's bad rows, in order, in one pass.
+#[derive(Clone)]
 pub(super) struct Lines {
     counted: usize,
     line: u64,
