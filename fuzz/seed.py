@@ -114,6 +114,21 @@ def conversations() -> list[bytes]:
     return [b"\xf0" + request(0x01, bytes(8), key, DOCUMENT) + more for more in requests]
 
 
+def mqtt() -> list[bytes]:
+    """Each kind of payload in MQTT 3.1.1, and each kind of packet in MQTT 5."""
+
+    def packet(first: int, body: bytes) -> bytes:
+        return bytes([first, len(body)]) + body
+
+    payloads = [READING, b"21.5 C", b"air,id=a t=1.5 1798790400", b"id;v\na;1,5\n", b'[{"v":1},{"t":1798790400}]']
+    connect = b"\0\4MQTT\5\xc4\0\5\5\x11\0\0\0\7\0\0\0\0\1w\0\1x\0\x0dAdministrator\0\x08password"
+    others = [(0x34, b"\0\1a\0\1\2\1\1on"), (0x62, b"\0\1"), (0x82, b"\0\2\0\0\1#\1"), (0xC0, b""), (0xE0, b"\4\0")]
+    return [b"\2" + packet(0x32, b"\0\3a/b\0\1" + payload) for payload in payloads] + [
+        b"\0" + packet(0x10, connect) + b"".join(packet(*other) for other in others),
+        b"\7" + packet(0x90, b"\0\1\0\2") + packet(0xD0, b"") + packet(0xE0, b"\x8b\4\x1f\0\1x"),
+    ]
+
+
 def main() -> None:
     log = next(FIXTURE.glob("*.log")).read_bytes()
     whole = records(log)
@@ -123,6 +138,7 @@ def main() -> None:
         "log_operations": [b"".join(record[16:] for record in whole[:count]) for count in counts],
         "segment": segments(),
         "kv": conversations(),
+        "mqtt": mqtt(),
         "query_request": [
             b'{"statement":"SELECT $1","args":[{"a":[]}],"timeout":"1m2s","query_context":"default:`b`.s"}',
             b'statement=SELECT+1&args=["x"]&$n=1&creds=[{"user":"a","pass":"b"}]&memory_quota=5',
