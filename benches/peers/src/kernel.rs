@@ -52,6 +52,18 @@ pub fn watch(mut command: Command) -> Result<Usage> {
     }
 }
 
+/// The most anonymous memory that a process is seen to hold during `work`, looked at every millisecond.
+pub fn peak_heap(pid: u32, work: impl FnOnce() -> Result<()> + Send) -> Result<u64> {
+    thread::scope(|scope| {
+        let (worker, status_file, mut peak) = (scope.spawn(work), format!("/proc/{pid}/status"), 0);
+        while !worker.is_finished() {
+            peak = peak.max(proc_field(&status_file, "RssAnon:").context("the process has ended")? * 1024);
+            thread::sleep(Duration::from_millis(1));
+        }
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| peak)
+    })
+}
+
 /// Waits for `period`, and returns what all the threads of a process did meanwhile.
 pub fn activity(pid: u32, period: Duration) -> Result<Activity> {
     let totals = || -> Result<[u64; 3]> {

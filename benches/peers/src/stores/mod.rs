@@ -31,6 +31,7 @@ pub enum Contender {
     Duckdb,
     Memcached,
     Redis,
+    Mosquitto,
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +78,7 @@ pub trait Store {
 impl Contender {
     /// Whether it can be opened as a [`Store`].
     pub fn is_embedded(self) -> bool {
-        !matches!(self, Self::Duckdb | Self::Memcached | Self::Redis)
+        !matches!(self, Self::Duckdb | Self::Memcached | Self::Redis | Self::Mosquitto)
     }
 
     /// Whether it runs as a server.
@@ -98,7 +99,9 @@ impl Contender {
             Self::Redb => Box::new(redb::Redb::open(dir, settings)?),
             Self::Fjall => Box::new(fjall::Fjall::open(dir, settings)?),
             Self::Sqlite => Box::new(sqlite::Sqlite::open(dir, settings)?),
-            Self::Duckdb | Self::Memcached | Self::Redis => bail!("{self} cannot be embedded"),
+            Self::Duckdb | Self::Memcached | Self::Redis | Self::Mosquitto => {
+                bail!("{self} cannot be embedded")
+            }
         })
     }
 }
@@ -115,6 +118,7 @@ impl Display for Contender {
             Self::Duckdb => "DuckDB",
             Self::Memcached => "memcached",
             Self::Redis => "Redis",
+            Self::Mosquitto => "mosquitto",
         })
     }
 }

@@ -5,6 +5,7 @@ mod files;
 mod forward;
 mod large_item;
 mod migrate;
+mod mqtt;
 pub mod queries;
 mod reads;
 mod scale;
@@ -42,6 +43,10 @@ pub enum Work {
     Serve,
     /// `settee forward` into a second Settee
     Forward,
+    /// `settee serve --mqtt` against mosquitto
+    Mqtt,
+    /// Peak heap of `settee serve --mqtt`
+    MqttHeap,
     /// SQL++ against DuckDB; only when named
     Queries,
     /// `settee migrate` against `settee ingest`; only when named
@@ -73,6 +78,8 @@ impl Work {
             Self::Heap => files::heap(bench),
             Self::Serve => serve::measure(bench),
             Self::Forward => forward::measure(bench),
+            Self::Mqtt => mqtt::measure(bench),
+            Self::MqttHeap => mqtt::heap(bench),
             // They have data and a table of their own.
             Self::Queries => Ok(Vec::new()),
             Self::Migrate => migrate::measure(bench),

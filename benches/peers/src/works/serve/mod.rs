@@ -1,7 +1,7 @@
 //! `settee serve` beside memcached and Redis.
 
 mod client;
-mod process;
+pub mod process;
 
 use std::process::Command;
 use std::thread;

@@ -20,7 +20,7 @@ pub struct Served {
     pub port: u16,
     /// From starting the process to its first reply.
     pub time_to_ready: Duration,
-    _dir: TempDir,
+    pub dir: TempDir,
 }
 
 impl Served {
@@ -35,9 +35,8 @@ impl Served {
     }
 
     fn start(bench: &Bench, contender: Contender, settee_options: &[&str]) -> Result<Self> {
-        let (dir, port) =
-            (bench.folder()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port());
-        let (mut command, ping) = match contender {
+        let (dir, port) = (bench.folder()?, free_port()?);
+        let (command, ping) = match contender {
             Contender::Settee => {
                 let mut command = bench.program()?.command(&dir.path().join("store"));
                 command.args(["serve", "--port", &format!("0,kv={port}")]).args(settee_options);
@@ -57,10 +56,20 @@ impl Served {
             }
             _ => bail!("{contender} is not a server"),
         };
+        Self::launch(contender, command, (dir, port), &ping)
+    }
+
+    /// Starts the command, and waits for the first byte of its reply to `ping`.
+    pub fn launch(
+        contender: Contender,
+        mut command: Command,
+        (dir, port): (TempDir, u16),
+        ping: &[u8],
+    ) -> Result<Self> {
         let start = Instant::now();
         let child =
             command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
-        let mut served = Self { contender, child, port, time_to_ready: Duration::ZERO, _dir: dir };
+        let mut served = Self { contender, child, port, time_to_ready: Duration::ZERO, dir };
         let mut stream = loop {
             match TcpStream::connect((Ipv4Addr::LOCALHOST, port)) {
                 Ok(stream) => break stream,
@@ -68,7 +77,7 @@ impl Served {
             }
             ensure!(served.child.try_wait()?.is_none(), "{command:?} ended before it listened");
         };
-        stream.write_all(&ping)?;
+        stream.write_all(ping)?;
         stream.read_exact(&mut [0])?;
         served.time_to_ready = start.elapsed();
         Ok(served)
@@ -78,6 +87,10 @@ impl Served {
         let client = Client::connect(self.port)?;
         if self.contender == Contender::Settee { client.log_in() } else { Ok(client) }
     }
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
 fn program(name: &str, words: &str, dir: &Path) -> Command {
