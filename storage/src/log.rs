@@ -23,6 +23,7 @@ const PAGE: u64 = 4096;
 const RECORD_HEADER_LEN: usize = 16;
 const FIRST_ALLOCATION: u64 = 64 << 10;
 const LARGEST_ALLOCATION: u64 = 8 << 20;
+const CLEARED_AT_ONCE: u64 = 512 << 10;
 /// Up to this, copying a record to write it with one call is cheaper than a second call.
 const COPIED_RECORD: usize = 64 << 10;
 
@@ -46,6 +47,8 @@ struct Tail {
     end: u64,
     next: u64,
     allocated: u64,
+    /// The end of the zeros that have been written ahead of the records.
+    cleared: u64,
     /// How many of the memtable's operation bytes are in records.
     ops_len: usize,
     record: Vec<u8>,
@@ -124,8 +127,14 @@ impl Log {
     }
 
     fn ending_at(number: u64, path: PathBuf, file: Box<dyn WritableFile>, end: u64, ops_len: usize) -> Self {
-        let tail =
-            Tail { end, next: end.next_multiple_of(PAGE), allocated: end, ops_len, record: Vec::new() };
+        let tail = Tail {
+            end,
+            next: end.next_multiple_of(PAGE),
+            allocated: end,
+            cleared: 0,
+            ops_len,
+            record: Vec::new(),
+        };
         Self { number, path, was_left_open: false, file, tail: Mutex::new(tail), synced: AtomicU64::new(end) }
     }
 
@@ -176,6 +185,20 @@ impl Log {
         written.inspect_err(|_| _ = self.file.truncate(tail.next)).map_err(Error::io(&self.path))?;
         (tail.end, tail.next, tail.ops_len) = (end, end, all_ops.len());
         Ok(())
+    }
+
+    /// Writes zeros over the next stretch of the reserve, unless that has been done. A sync of blocks that have been
+    /// written before is quicker, since the file system has nothing of its own to record.
+    pub fn clear_ahead(&self) {
+        let tail = &mut *self.tail.lock();
+        let start = tail.next.next_multiple_of(PAGE);
+        if tail.cleared <= start {
+            tail.cleared = (start + CLEARED_AT_ONCE).min(tail.allocated / PAGE * PAGE);
+            // A page at a time, or the kernel would cache them as one and count all of it for each record.
+            let mut pages = (start..tail.cleared).step_by(PAGE as usize);
+            // A record's own write will tell of a failure.
+            let _ = pages.try_for_each(|page| self.file.write_at(&[0; PAGE as usize], page));
+        }
     }
 
     /// Makes every record written so far durable. Other threads may go on writing meanwhile.

@@ -183,6 +183,12 @@ impl Store {
         self.engine().settle()
     }
 
+    /// Makes the next small durable writes quicker, at the price of writing the log's pages twice. Call it before
+    /// each one, while hundreds come in a second.
+    pub fn expect_small_syncs(&self) {
+        self.engine().expect_small_syncs();
+    }
+
     /// The sequence number of the last change.
     pub fn seq(&self) -> u64 {
         self.engine().visible_seq()

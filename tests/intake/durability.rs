@@ -61,6 +61,9 @@ fn what_is_acknowledged_outlasts_a_power_cut_and_is_there_once() {
             disk.lock().risk = risk;
             posted +=
                 u16::from(gateway.post("/settee/ingest", reading("posted", posted.into())).status() == 200);
+            if seed % 2 == 0 {
+                gateway.store.expect_small_syncs();
+            }
             let until = device.step + 40;
             device.run(&gateway, until);
             assert!(device.step == until || risk > 0.0, "seed {seed}");

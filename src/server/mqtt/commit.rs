@@ -13,6 +13,9 @@ use crate::{Commit, SideRows};
 const NOBODY: usize = usize::MAX;
 /// Past this many, a will is published without its delay.
 const MAX_DELAYED_WILLS: usize = 4096;
+/// With this many syncs in a tick, of rounds no larger than this, their speed is what limits the devices.
+const MANY_SYNCS: u32 = 100;
+const SMALL_ROUND_BYTES: usize = 128 << 10;
 
 impl Hub {
     pub(super) fn finish_round(&mut self) {
@@ -86,6 +89,14 @@ impl Hub {
             (false, true) if sessions.is_some() => Commit::Deferred,
             (false, true) => return Ok(()),
         };
+        if is_awaited {
+            self.syncs[0] += 1;
+            if self.syncs.iter().any(|&syncs| syncs > MANY_SYNCS)
+                && self.round.batch.bytes() < SMALL_ROUND_BYTES
+            {
+                intake.store.expect_small_syncs();
+            }
+        }
         intake.store(
             (&intake.options.scope, Source::Mqtt),
             &mut self.round.batch,

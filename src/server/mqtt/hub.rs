@@ -45,6 +45,8 @@ pub struct Hub {
     pub(super) delayed_wills: HashMap<[u8; 16], (Instant, Box<Will>)>,
     /// Whether readings are in the log, but not yet synced.
     pub(super) owes_sync: bool,
+    /// How many rounds have waited for a sync since the last tick, and in the time before it.
+    pub(super) syncs: [u32; 2],
     buffer: Box<[u8]>,
     partial_bytes: usize,
     next_tick: Instant,
@@ -66,6 +68,7 @@ impl Hub {
             in_round: Vec::new(),
             delayed_wills: HashMap::default(),
             owes_sync: false,
+            syncs: [0; 2],
             buffer: vec![0; READ_BYTES].into(),
             partial_bytes: 0,
             next_tick: Instant::now(),
@@ -238,7 +241,7 @@ impl Hub {
 
     fn tick(&mut self) {
         let now = self.round.now;
-        self.next_tick = now + TICK;
+        (self.next_tick, self.syncs) = (now + TICK, [0, self.syncs[0]]);
         for token in 0..self.links.len() {
             if self.links[token].as_mut().is_some_and(|link| link.tick(now)) {
                 self.enlist(token);

@@ -164,6 +164,13 @@ impl Engine {
         if self.durability == Durability::Always { self.sync_logged() } else { Ok(()) }
     }
 
+    pub fn expect_small_syncs(&self) {
+        let Ok(_writing) = self.lock_writing() else { return };
+        if self.durability == Durability::Always && !self.health.is_in_doubt() {
+            self.layers().recent[0].log.get().into_iter().for_each(Log::clear_ahead);
+        }
+    }
+
     /// Makes every change so far survive a power cut.
     pub fn sync(self: &Arc<Self>) -> Result<()> {
         if self.logged_seq.load(Ordering::Acquire) < self.visible_seq() || self.health.is_in_doubt() {
