@@ -8,7 +8,7 @@ mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod inputs;
-mod parquet;
+pub(crate) mod parquet;
 mod pipeline;
 mod rejects;
 mod summary;

@@ -21,7 +21,7 @@ pub(super) fn sniff(mut bytes: Reader) -> io::Result<(bool, Reader)> {
 }
 
 /// A stream as it is, unless it is Parquet. That has its footer last, so it waits in a temporary file.
-pub(super) fn of_stream(bytes: Reader) -> io::Result<Reader> {
+pub(crate) fn of_stream(bytes: Reader) -> io::Result<Reader> {
     let (is_parquet, mut bytes) = sniff(bytes)?;
     if !is_parquet {
         return Ok(bytes);

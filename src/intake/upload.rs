@@ -9,7 +9,7 @@ use super::{Count, Intake, MAX_BATCH_BYTES, Refusal, Source};
 use crate::Commit;
 use crate::formats::message::{Envelope, Messages, Precision, Sink};
 use crate::formats::{BadRow, IngestOptions, OptionError, Settings};
-use crate::ingest::TextAmongNumbers;
+use crate::ingest::{TextAmongNumbers, parquet};
 use crate::series::Tally;
 
 /// Text that is read whole, rather than chunk by chunk, may come to this much.
@@ -87,7 +87,9 @@ impl Intake {
         let mut upload = Upload { filling, intake: self, scope, done, tally, texts, refusal };
         let envelope = Envelope { default_device: Some(DEFAULT_DEVICE), ..Envelope::default() };
         let outcome = match kind {
-            Body::File(..) => reader.read_body(body, (&envelope, MAX_TEXT_BYTES), &mut upload),
+            Body::File(..) => {
+                reader.read_body((body, parquet::of_stream), (&envelope, MAX_TEXT_BYTES), &mut upload)
+            }
             Body::Points(precision) => reader.read_write(body, (*precision, MAX_TEXT_BYTES), &mut upload),
         };
         if let Err(problem) = outcome {

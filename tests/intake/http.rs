@@ -46,6 +46,24 @@ fn each_format_gives_what_ingest_makes_of_the_file() {
     }
 }
 
+#[cfg(feature = "lake")]
+#[test]
+fn parquet_is_taken_with_or_without_times() {
+    let parquet = |row: &str| {
+        let (mut writer, mut bytes) = (settee::lake::ParquetWriter::new().unwrap(), Vec::new());
+        writer.push(row.as_bytes()).and_then(|()| writer.finish(&mut bytes)).unwrap();
+        bytes
+    };
+    let (gateway, timed) = (gateway(), parquet(&reading("a", 0)));
+    gateway.post(INGEST, &timed).is(200, r#""readings":1"#);
+    gateway.post(INGEST, parquet(r#"{"serial":"b","v":1}"#)).is(200, r#""readings":1"#);
+    gateway.post(INGEST, &timed[..timed.len() / 2]).is(400, "Parquet");
+    assert_eq!(
+        gateway.stored_lately(),
+        [format!("a {}", reading("a", 0)), r#"b {"ts":"NOW","serial":"b","v":1}"#.into()]
+    );
+}
+
 #[test]
 fn options_are_parameters_and_an_ambiguous_body_stores_nothing() {
     let (gateway, table) = (gateway(), "when,v\n01/02/2024 10:00,-200\n");

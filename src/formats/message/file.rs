@@ -1,7 +1,7 @@
 //! A payload that is read as `ingest` reads a file: a table, or a body of many rows.
 
 use std::borrow::Cow;
-use std::io::Cursor;
+use std::io::{self, Cursor};
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::{Envelope, Lines, Messages, Sink, unreadable, with_labels};
 use crate::formats::error::{BadRow, FormatError};
 use crate::formats::fields::{Rank, time_rank};
 use crate::formats::options::Device;
-use crate::formats::{Chunk, Chunker, Format, Layout, Rows, Stop, Text, Utc, examine};
+use crate::formats::{Chunk, Chunker, Format, Layout, Reader, Rows, Stop, Text, Utc, examine};
 
 const NOT_A_FORMAT: &str = "the payload is not JSON, line protocol, a table or a single value";
 
@@ -23,7 +23,10 @@ pub(super) fn as_text(payload: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, For
     if payload.iter().take(4).all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) {
         return Ok(payload.into());
     }
-    let mut text = Text::from_file(Box::new(Cursor::new(payload.to_vec())))?;
+    read_whole(Text::from_file(Box::new(Cursor::new(payload.to_vec())))?, limit).map(Cow::Owned)
+}
+
+fn read_whole(mut text: Text, limit: usize) -> Result<Vec<u8>, FormatError> {
     while text.look_further(Duration::MAX) {
         if text.ahead().len() > limit {
             return Err(unreadable(format!(
@@ -32,30 +35,34 @@ pub(super) fn as_text(payload: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, For
             )));
         }
     }
-    text.take_fault().map_or_else(|| Ok(text.ahead().to_vec().into()), |fault| Err(fault.into()))
+    text.take_fault().map_or_else(|| Ok(text.ahead().to_vec()), |fault| Err(fault.into()))
 }
 
 impl Messages {
-    /// Reads the body of a request. If its rows have no times, its text may come to `limit` bytes.
-    /// An error means that no row has been read.
+    /// Reads the body of a request, which `convert` makes text of if it is in a binary format. If its rows have no
+    /// times, that text may come to `limit` bytes. An error means that no row has been read.
     pub fn read_body(
         &mut self,
-        body: &Bytes,
+        (body, convert): (&Bytes, fn(Reader) -> io::Result<Reader>),
         (envelope, limit): (&Envelope, usize),
         sink: &mut impl Sink,
     ) -> Result<(), FormatError> {
         let names_fields =
             self.settings.time.is_some() || matches!(self.settings.device, Some(Device::Field(_)));
         // An array in it may hold the readings, which a file's rules look for.
-        let is_one_reading = || Self::is_one_object(body) && !body.contains(&b'[');
-        if names_fields || !(self.ignores_times || is_one_reading()) {
-            match self.read_file(body.clone(), envelope, sink) {
+        if !names_fields && Self::is_one_object(body) && !body.contains(&b'[') {
+            self.read_objects(body, envelope, sink);
+            return Ok(());
+        }
+        let open = || Text::from_file(convert(Box::new(Cursor::new(body.clone())))?);
+        if names_fields || !self.ignores_times {
+            match self.read_file(&open, envelope, sink) {
                 Ok(true) => return Ok(()),
                 Ok(false) | Err(FormatError::NoTimeField { .. }) => {}
                 Err(problem) => return Err(problem),
             }
         }
-        let text = as_text(body, limit)?;
+        let text = read_whole(open()?, limit)?;
         if self.read_records(&text, envelope, sink) { Ok(()) } else { self.read_table(&text, envelope, sink) }
     }
 
@@ -66,7 +73,7 @@ impl Messages {
         sink: &mut impl Sink,
     ) -> Result<(), FormatError> {
         let is_one_line = !text.trim_ascii().contains(&b'\n');
-        match self.read_file(Bytes::copy_from_slice(text), envelope, sink) {
+        match self.read_file(&opener(Bytes::copy_from_slice(text)), envelope, sink) {
             Ok(true) => Ok(()),
             // A header that has no rows yet.
             Ok(false) if delimiter_of(text).is_some() => Ok(()),
@@ -74,7 +81,7 @@ impl Messages {
             Err(FormatError::NoTimeField { .. }) if is_one_line => Err(unreadable(NOT_A_FORMAT)),
             Err(problem @ FormatError::NoTimeField { .. }) => {
                 let timed = with_arrival_times(text, sink).ok_or(problem)?;
-                self.read_file(timed.into(), envelope, sink).map(drop)
+                self.read_file(&opener(timed.into()), envelope, sink).map(drop)
             }
             Err(problem) => Err(problem),
         }
@@ -83,12 +90,11 @@ impl Messages {
     /// Returns false if it holds no rows.
     fn read_file(
         &mut self,
-        bytes: Bytes,
+        open: &dyn Fn() -> io::Result<Text>,
         envelope: &Envelope,
         sink: &mut impl Sink,
     ) -> Result<bool, FormatError> {
-        let open = || Text::from_file(Box::new(Cursor::new(bytes.clone())));
-        let Some(layout) = examine(&mut open()?, Path::new("payload"), &self.settings, Some(&open))? else {
+        let Some(layout) = examine(&mut open()?, Path::new("payload"), &self.settings, Some(open))? else {
             return Ok(false);
         };
         let is_unnamed = matches!(layout.description.device, Device::Id(_)) && self.settings.device.is_none();
@@ -113,6 +119,10 @@ impl Messages {
         }
         Ok(true)
     }
+}
+
+fn opener(bytes: Bytes) -> impl Fn() -> io::Result<Text> {
+    move || Text::from_file(Box::new(Cursor::new(bytes.clone())))
 }
 
 fn delimiter_of(text: &[u8]) -> Option<u8> {
