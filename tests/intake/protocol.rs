@@ -131,6 +131,16 @@ fn a_login_is_needed_with_a_role_that_is_checked_for_each_message() {
 }
 
 #[test]
+fn a_device_is_let_in_while_the_last_one_leaves() {
+    let gateway = gateway();
+    for _ in 0..200 {
+        let mut client = Hello { id: "", ..V4 }.at(gateway.mqtt);
+        client.post(0, 0, "a/v", "1");
+    }
+    eventually(|| gateway.stored().len() == 200);
+}
+
+#[test]
 fn the_port_is_open_only_when_asked_for_and_only_on_loopback() {
     assert_eq!(gateway().mqtt.ip(), Ipv4Addr::LOCALHOST);
     let server = Server::start(Store::temp().unwrap(), Config::on_free_ports()).unwrap();

@@ -32,6 +32,8 @@ pub struct Hub {
     poll: Poll,
     events: Events,
     arrivals: Receiver<Option<Box<Arrival>>>,
+    /// Whether any look has taken the waker's event since `arrivals` was last emptied.
+    is_woken: bool,
     pub(super) round: Round,
     /// By token.
     pub(super) links: Vec<Option<Box<Link>>>,
@@ -60,6 +62,7 @@ impl Hub {
             poll,
             events: Events::with_capacity(1024),
             arrivals,
+            is_woken: false,
             round: Round::new(intake),
             links: Vec::new(),
             free_tokens: Vec::new(),
@@ -82,11 +85,9 @@ impl Hub {
                 && self.delayed_wills.is_empty()
                 && !self.owes_sync;
             let wait = (!is_idle).then(|| self.next_tick.saturating_duration_since(Instant::now()));
-            self.look(if self.readable.is_empty() && self.in_round.is_empty() {
-                wait
-            } else {
-                Some(Duration::ZERO)
-            });
+            let has_work = self.is_woken || !self.readable.is_empty() || !self.in_round.is_empty();
+            self.look(if has_work { Some(Duration::ZERO) } else { wait });
+            self.is_woken = false;
             while let Ok(arrival) = self.arrivals.try_recv() {
                 let Some(arrival) = arrival else { return self.stop() };
                 self.admit(*arrival);
@@ -105,6 +106,7 @@ impl Hub {
         let _ = self.poll.poll(&mut self.events, wait);
         self.round.now = Instant::now();
         for event in &self.events {
+            self.is_woken |= event.token() == WAKE;
             let token = event.token().0;
             let Some(Some(link)) = self.links.get_mut(token) else { continue };
             link.is_closing |= event.is_read_closed() || event.is_error();
