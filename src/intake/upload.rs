@@ -1,5 +1,7 @@
 //! Stores the body of one request, a batch at a time.
 
+use std::io::{self, Read};
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,12 +10,14 @@ use super::batch::{Batch, Filling};
 use super::{Count, Intake, MAX_BATCH_BYTES, Refusal, Source};
 use crate::Commit;
 use crate::formats::message::{Envelope, Messages, Precision, Sink};
-use crate::formats::{BadRow, IngestOptions, OptionError, Settings};
+use crate::formats::{BadRow, IngestOptions, OptionError, Reader, Settings};
 use crate::ingest::{TextAmongNumbers, parquet};
 use crate::series::Tally;
 
 /// Text that is read whole, rather than chunk by chunk, may come to this much.
 const MAX_TEXT_BYTES: usize = 64 << 20;
+/// The text that a Parquet body may give.
+const MAX_CONVERTED_BYTES: u64 = 2 << 30;
 /// The device of rows that name none.
 const DEFAULT_DEVICE: &str = "http";
 /// How many bad rows a reply lists.
@@ -87,9 +91,7 @@ impl Intake {
         let mut upload = Upload { filling, intake: self, scope, done, tally, texts, refusal };
         let envelope = Envelope { default_device: Some(DEFAULT_DEVICE), ..Envelope::default() };
         let outcome = match kind {
-            Body::File(..) => {
-                reader.read_body((body, parquet::of_stream), (&envelope, MAX_TEXT_BYTES), &mut upload)
-            }
+            Body::File(..) => reader.read_body((body, convert), (&envelope, MAX_TEXT_BYTES), &mut upload),
             Body::Points(precision) => reader.read_write(body, (*precision, MAX_TEXT_BYTES), &mut upload),
         };
         if let Err(problem) = outcome {
@@ -112,6 +114,24 @@ impl Intake {
             warning: texts.map(|texts| texts.to_string()),
             ..done
         })
+    }
+}
+
+fn convert(body: Reader) -> io::Result<Reader> {
+    Ok(Box::new(Limited(parquet::of_stream(body)?.take(MAX_CONVERTED_BYTES))))
+}
+
+/// Fails at its limit, where `Take` would seem to end.
+struct Limited(io::Take<Reader>);
+
+impl Read for Limited {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.limit() {
+            0 => {
+                Err(io::Error::other(format!("it unpacks to the limit of {} GiB", MAX_CONVERTED_BYTES >> 30)))
+            }
+            _ => self.0.read(buffer),
+        }
     }
 }
 
