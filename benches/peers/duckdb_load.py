@@ -1,12 +1,15 @@
-"""Time DuckDB's load of JSON Lines into a table in a database file. Results are printed as JSON.
+"""Time DuckDB's load of JSON Lines into a table in a database file, and its Parquet of that. Results are JSON.
 
     duckdb_load.py describe FILE
     duckdb_load.py load FILE DATABASE COLUMNS
+    duckdb_load.py export DATABASE FILE ORDER VERSION
 """
 
 import json
+import os
 import sys
 import time
+from collections.abc import Callable
 
 import duckdb
 
@@ -29,10 +32,25 @@ def load(file: str, database: str, columns: str) -> dict[str, object]:
         return {"seconds": time.perf_counter() - start, "readings": readings}
 
 
+def export(database: str, file: str, order: str, version: str) -> dict[str, object]:
+    """Write the table as zstd Parquet: by `device` and time, or in `any` order."""
+    with duckdb.connect(database, config={"preserve_insertion_order": order != "any"}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        connection.execute("SELECT max(COLUMNS(*)) FROM readings").fetchall()
+        rows = "FROM readings" if order == "any" else "FROM readings ORDER BY COLUMNS('^(serial|deviceId)$'), ts"
+        options = f"FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION {version}"
+        start = time.perf_counter()
+        [(readings,)] = connection.execute(f"COPY ({rows}) TO {quoted(file)} ({options})").fetchall()
+        with open(file, "rb") as written:
+            os.fsync(written.fileno())
+        return {"seconds": time.perf_counter() - start, "readings": readings}
+
+
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
 if __name__ == "__main__":
     command, *arguments = sys.argv[1:]
-    print(json.dumps(describe(*arguments) if command == "describe" else load(*arguments)))
+    commands: dict[str, Callable[..., object]] = {"describe": describe, "load": load, "export": export}
+    print(json.dumps(commands[command](*arguments)))

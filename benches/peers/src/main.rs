@@ -29,7 +29,7 @@ pub struct Args {
     /// Generate nested, irregular readings
     #[arg(long)]
     irregular: bool,
-    /// Days to generate; `heap` and `scale` also generate ten times as many
+    /// Days to generate; `heap`, `archive` and `scale` also generate ten times as many
     #[arg(long, default_value_t = Fleet::default().days)]
     days: f64,
     /// Days to generate for `migrate`
@@ -38,7 +38,7 @@ pub struct Args {
     /// Items with random keys for `scale`
     #[arg(long, value_name = "N", default_value_t = 17_000_000, value_parser = clap::value_parser!(u64).range(20_000..))]
     items: u64,
-    /// Measure only these works [default: all but queries, migrate and scale]
+    /// Measure only these works [default: all but queries, migrate, archive and scale]
     #[arg(long, value_name = "WORK", value_delimiter = ',')]
     only: Vec<Work>,
     /// Of `queries`, measure only these [default: all]
@@ -65,6 +65,9 @@ pub struct Args {
     /// A Python interpreter that can import duckdb, pyarrow and couchbase
     #[arg(long, value_name = "PROGRAM", env = "PEERS_PYTHON", default_value = "python3")]
     python: PathBuf,
+    /// SeaweedFS, which is the S3 server for `archive`
+    #[arg(long, value_name = "PROGRAM", env = "PEERS_WEED", default_value = "weed")]
+    weed: PathBuf,
 }
 
 impl Args {

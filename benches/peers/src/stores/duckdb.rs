@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 const SCRIPT: &str = include_str!("../../duckdb_load.py");
+const DATABASE: &str = "fleet.duckdb";
 
 pub struct DuckDb {
     pub version: String,
@@ -36,8 +37,12 @@ impl DuckDb {
     }
 
     pub fn load(&self, dir: &Path) -> Result<Load> {
-        let database = dir.join("fleet.duckdb");
-        answer(script(&self.python).arg("load").arg(&self.file).arg(database).arg(&self.columns))
+        answer(script(&self.python).arg("load").arg(&self.file).arg(dir.join(DATABASE)).arg(&self.columns))
+    }
+
+    /// Writes what was loaded into `dir` as a Parquet file.
+    pub fn export(&self, dir: &Path, file: &Path, order: &str, version: &str) -> Result<Load> {
+        answer(script(&self.python).arg("export").arg(dir.join(DATABASE)).arg(file).args([order, version]))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The kinds of work that are measured. Each gives one or more rows of the table.
 
 mod appends;
+mod archive;
 mod files;
 mod forward;
 mod large_item;
@@ -51,6 +52,8 @@ pub enum Work {
     Queries,
     /// `settee migrate` against `settee ingest`; only when named
     Migrate,
+    /// `settee archive` against DuckDB's Parquet, and a query on a long archive in S3; only when named
+    Archive,
     /// Millions of items and a long fleet; only when named
     Scale,
 }
@@ -60,7 +63,7 @@ impl Work {
         Self::value_variants()
             .iter()
             .copied()
-            .filter(|&work| !matches!(work, Self::Queries | Self::Migrate | Self::Scale))
+            .filter(|&work| !matches!(work, Self::Queries | Self::Migrate | Self::Archive | Self::Scale))
             .collect()
     }
 
@@ -83,6 +86,7 @@ impl Work {
             // They have data and a table of their own.
             Self::Queries => Ok(Vec::new()),
             Self::Migrate => migrate::measure(bench),
+            Self::Archive => archive::measure(bench),
             Self::Scale => scale::measure(bench),
         }
     }
