@@ -23,7 +23,7 @@ TARGETS = [
 
 def crates() -> list[dict[str, Any]]:
     """The other projects' crates that `settee` depends on, less those that only its tests and builds use."""
-    command = ["cargo", "metadata", "--locked", "--format-version=1"]
+    command = ["cargo", "metadata", "--quiet", "--locked", "--format-version=1"]
     command += [f"--filter-platform={target}" for target in TARGETS]
     metadata = json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
     dependencies = {node["id"]: node["deps"] for node in metadata["resolve"]["nodes"]}
