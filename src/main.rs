@@ -9,6 +9,8 @@ use std::process::ExitCode;
 use cli::{Arguments, Context, Folder, Interrupt, Messages, Output, Terminal};
 
 fn main() -> ExitCode {
+    #[cfg(feature = "lake")]
+    keep_quiet_about_damaged_files();
     let arguments = Arguments::from_words(std::env::args_os()).unwrap_or_else(|error| error.exit());
     let terminal = |stream: console::Term| {
         stream.is_term().then(|| Terminal { width: stream.size_checked().map(|(_, width)| width) })
@@ -27,4 +29,15 @@ fn main() -> ExitCode {
         interrupt: Interrupt::default(),
     };
     ExitCode::from(cli::run(arguments, context) as u8)
+}
+
+/// The command reports such a file by its name.
+#[cfg(feature = "lake")]
+fn keep_quiet_about_damaged_files() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !settee::lake::is_decoding() {
+            report(panic);
+        }
+    }));
 }

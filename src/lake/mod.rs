@@ -15,5 +15,5 @@ pub use error::{Error, Result};
 pub use external::{DEFAULT_CACHE_BYTES, Lake};
 pub use location::{Allowed, Children, Entry, Keys, Location, S3Settings, Upload};
 pub(crate) use read::JsonLines;
-pub use read::{ParquetFile, Reading};
+pub use read::{ParquetFile, Reading, is_decoding};
 pub use write::ParquetWriter;

@@ -33,6 +33,11 @@ fn a_table_reads_the_same_however_it_was_saved() {
         );
     }
     assert_eq!(read("a.csv", "a,b\n", "", ""), Ok(json!([])));
+    let with_units = "time,level,price\nUTC,m,-\n2026-12-01 08:00,2,$5\n";
+    assert_eq!(
+        read("a.csv", with_units, "", ""),
+        Ok(json!([{"time": "2026-12-01 08:00", "level": 2, "price": "$5"}]))
+    );
 }
 
 #[test]
@@ -56,6 +61,7 @@ fn what_cannot_be_read_without_a_guess_is_an_error() {
     fails("a.csv", "a;b\nx;1,234\n", r#"give "decimal""#);
     fails("a.csv", "a,b\n1,2\n3\n4,5\n", "line 3: the table has 2 columns");
     fails("a.csv", "a,b\n1,2\n1,\"2\n3,4\n", "line 3: a quote is not closed");
+    fails("a.csv", "a,b\nx,1\ny,2\nz,(3)\n", r#"line 4: in "b", "(3)" is text among numbers"#);
     fails("a.csv", "1,2\n3,4\n", "found no header");
     fails("a.csv", "a,a\n3,4\n", "two columns");
     fails("a.jsonl", "{}\n\n{\"a\": }\n", "line 3: not JSON");

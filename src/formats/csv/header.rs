@@ -36,7 +36,7 @@ impl SampleRow {
         self.cells[0].starts_with('#') || self.cells[0].starts_with("//")
     }
 
-    fn has_time(&self, settings: &Settings) -> bool {
+    pub fn has_time(&self, settings: &Settings) -> bool {
         self.filled().any(|cell| settings.time_format.kind_of(cell.as_bytes()).is_some())
     }
 }
@@ -227,7 +227,7 @@ pub(super) fn split_rows(sample: &[u8], is_last: bool, delimiter: u8) -> Vec<Sam
 }
 
 /// Skips the rows of units under a header: those with no time, no number and no value of a later row.
-fn first_data(rows: &[SampleRow], header: usize, settings: &Settings) -> usize {
+pub(super) fn first_data(rows: &[SampleRow], header: usize, settings: &Settings) -> usize {
     let is_units = |&at: &usize| {
         let row = &rows[at];
         let mut data = rows[at..].iter().take(TRIAL_ROWS).filter(|row| row.has_time(settings));

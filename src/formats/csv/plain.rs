@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 
 use super::column::{Column, Kind, MarkSurvey, is_number};
-use super::header::{SampleRow, delimiters_for, median, name_the_unnamed, names_in, split_rows};
+use super::header::{SampleRow, delimiters_for, first_data, median, name_the_unnamed, names_in, split_rows};
 use super::split::{Cell, Dialect};
 use crate::formats::error::{BadRow, quoted, utf8};
 use crate::formats::fields::Field;
 use crate::formats::number::push_number;
-use crate::formats::options::DecimalMark;
+use crate::formats::options::{DecimalMark, IngestOptions, Settings};
 
 /// What the user says of a table. The rest is found from its first rows.
 #[derive(Clone, Default, PartialEq)]
@@ -78,7 +78,8 @@ impl PlainTable {
                         r#"found no header with a name for each column; if there is none, declare the fields and give "header": false"#,
                     ));
                 }
-                (row.cells.clone(), row.range.end, &rows[titles + 1..])
+                let first = after_units(&rows, titles).unwrap_or(titles + 1);
+                (row.cells.clone(), rows[first - 1].range.end, &rows[first..])
             }
         };
         let names = options.names.clone().unwrap_or_else(|| names_in(&header).collect());
@@ -94,6 +95,10 @@ impl PlainTable {
         let (mut marks, mut columns) = (MarkSurvey::default(), Vec::new());
         for field in fields {
             let mut column = Column::examine(&field);
+            if column.kind == Kind::Numbers && !field.filled().any(is_number) {
+                // Such as prices that all have their currency.
+                column.kind = Kind::Mixed;
+            }
             field.filled().filter(|_| column.kind == Kind::Numbers).for_each(|cell| marks.add(cell));
             (column.mark, column.name) = (options.decimal.or(column.mark), field.name);
             columns.push(column);
@@ -129,6 +134,13 @@ impl PlainTable {
     ) -> Result<Option<&'j [u8]>, BadRow> {
         json.clear();
         let is_literal = self.columns[column].push(json, cell, self.mark).map_err(|_| doubt(cell))?;
+        if !is_literal && self.columns[column].kind == Kind::Numbers {
+            // A sum would leave it out, and it would be the greatest of all.
+            let cell = quoted(cell.as_bytes());
+            return Err(BadRow::new(format!(
+                r#"{cell} is text among numbers; declare the field as STRING, or if that stands for no value, give "null": {cell}"#
+            )));
+        }
         Ok(is_literal.then_some(json))
     }
 
@@ -151,6 +163,13 @@ impl PlainTable {
         };
         Ok(if reads(mark) { str::from_utf8(json).ok() } else { None })
     }
+}
+
+/// The first row under a header and its units. Only in a table with times can those be told from data.
+fn after_units(rows: &[SampleRow], header: usize) -> Option<usize> {
+    let settings = Settings::new(&IngestOptions::default()).ok()?;
+    Some(first_data(rows, header, &settings))
+        .filter(|&first| rows.get(first).is_some_and(|row| row.has_time(&settings)))
 }
 
 fn doubt(cell: &str) -> BadRow {

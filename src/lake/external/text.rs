@@ -131,7 +131,9 @@ impl Parser {
     fn json_rows<'a>(&self, rows: impl Iterator<Item = (u64, &'a [u8])>) -> query::Result<Chunk> {
         let Chunks { name, given, tally } = &self.chunks;
         let parse = |(line, json): (u64, &[u8])| {
-            let mut row = self.wanted.parse(json).map_err(|error| self.bad_row(line, error.message()))?;
+            let mut row = self.wanted.parse(json).map_err(|error| {
+                self.bad_row(line, error.message().replace(" at line 1 column ", " at column "))
+            })?;
             if let Value::Object(row) = &mut row {
                 given.iter().for_each(|(name, value)| _ = row.set(name.clone(), value.clone()));
             } else if !given.is_empty() && !json.starts_with(b"{") {

@@ -8,6 +8,7 @@ mod source;
 mod statistics;
 mod values;
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -218,10 +219,21 @@ fn damaged(source: &Source, cause: impl Display) -> Error {
     Error::content(source.url(), format!("the file cannot be read as Parquet: {cause}"))
 }
 
+thread_local! {
+    static IS_DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a panic on this thread would become the error of a damaged file, so that a panic hook need not print it.
+pub fn is_decoding() -> bool {
+    IS_DECODING.get()
+}
+
 /// The decoder checks most of what it reads, and panics at some of the rest.
 fn guarded<T, E: Display>(source: &Source, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    let decoded = catch_unwind(AssertUnwindSafe(decode)).map_err(|_| damaged(source, "it is damaged"))?;
-    decoded.map_err(|cause| damaged(source, cause))
+    IS_DECODING.set(true);
+    let decoded = catch_unwind(AssertUnwindSafe(decode));
+    IS_DECODING.set(false);
+    decoded.map_err(|_| damaged(source, "it is damaged"))?.map_err(|cause| damaged(source, cause))
 }
 
 /// Column chunks, each with where it starts in its file.
