@@ -93,3 +93,19 @@ fn the_definition_outlasts_the_command_and_its_working_folder() {
     ask("SELECT RAW n FROM c").ends(1, "c");
     assert!(home.path("a.csv").exists());
 }
+
+#[test]
+fn one_statement_reads_several_collections_and_a_prepared_one_follows_the_definition() {
+    let place = sites();
+    place.write("names.csv", "site,name\nnorth,North\n");
+    place.define("ON 'd' PATH 'site={site}'");
+    place.rows("CREATE EXTERNAL COLLECTION names ON 'names.csv'");
+    place.rows("PREPARE p AS SELECT RAW n FROM c WHERE site = 'S/W' UNION ALL SELECT RAW name FROM names");
+    assert_eq!(place.rows("EXECUTE p"), json!([3, "North"]));
+    assert_eq!(
+        place.rows("SELECT RAW [name, n] FROM c JOIN names ON c.site = names.site"),
+        json!([["North", 1], ["North", 2]])
+    );
+    place.define("ON 'names.csv'");
+    assert_eq!(place.rows("EXECUTE p"), json!(["North"]));
+}

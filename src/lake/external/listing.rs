@@ -79,8 +79,9 @@ impl Search<'_> {
     /// The files that may matter, in order of path, and the folder that those paths start from.
     pub fn run(&self, scan: &mut Scan) -> query::Result<(Location, Vec<File>)> {
         let (location, mut files) = (self.location, Vec::new());
-        let entries = self.entries(scan)?;
-        let is_bare = entries.is_empty() && scan.tally.get(Counted::FoldersSkipped) == 0;
+        let (entries, skipped) = self.entries(scan)?;
+        scan.tally.add(Counted::FoldersSkipped, skipped);
+        let is_bare = entries.is_empty() && skipped == 0;
         for entry in entries {
             // An empty object may stand for a folder. Only Parquet cannot be empty.
             let has_rows = entry.size > 0 || Format::of_file(&entry.path).0 == Some(Format::Parquet);
@@ -116,10 +117,10 @@ impl Search<'_> {
         if exists { Ok(()) } else { Err(Error::io(self.location, "there is no such file or folder")) }
     }
 
-    /// The files in the folders that may matter.
-    fn entries(&self, scan: &mut Scan) -> query::Result<Vec<Entry>> {
+    /// The files in the folders that may matter, and how many folders do not.
+    fn entries(&self, scan: &mut Scan) -> query::Result<(Vec<Entry>, usize)> {
         let (segments, is_distant) = (&self.pattern.segments, !self.location.is_local());
-        let (mut folders, mut entries) = (vec![String::new()], Vec::new());
+        let (mut folders, mut entries, mut skipped) = (vec![String::new()], Vec::new(), 0);
         for (depth, segment) in segments.iter().enumerate() {
             let is_last = depth + 1 == segments.len();
             if let Some(name) = segment.literal().filter(|_| !is_last) {
@@ -139,14 +140,14 @@ impl Search<'_> {
                     let Some(known) = self.fields_of(&folder)? else { continue };
                     match scan.admits.as_mut().is_none_or(|admits| admits(&known)) {
                         true => folders.push(folder),
-                        false => scan.tally.add(Counted::FoldersSkipped, 1),
+                        false => skipped += 1,
                     }
                 }
             }
         }
         let below = self.each(folders, scan, |folder| self.location.list_only(folder, is_visible))?;
         entries.extend(below.into_iter().flatten());
-        Ok(entries)
+        Ok((entries, skipped))
     }
 
     fn each<T: Send>(

@@ -22,7 +22,10 @@ impl Reach {
         if is_relative && self.allowed.is_some() {
             return Err(Error::bad_location(url, "on a server, give a full path or a URL"));
         }
-        let full = self.folder.as_ref().filter(|_| is_relative).map(|folder| folder.join(url));
+        // No shell sees a statement's strings, and COPY would make a folder named ~.
+        let at_home = url.strip_prefix("~/").and_then(|path| Some(std::env::home_dir()?.join(path)));
+        let full =
+            at_home.or_else(|| self.folder.as_ref().filter(|_| is_relative).map(|folder| folder.join(url)));
         let url = match &full {
             Some(path) => path.to_str().ok_or_else(|| Error::io(path.display(), "the name is not UTF-8"))?,
             None => url,
