@@ -111,7 +111,9 @@ fn files_in(folder: &Path, skipped_folder: Option<&Path>) -> Result<Vec<(PathBuf
     let skipped_folder = skipped_folder.and_then(|folder| folder.canonicalize().ok());
     let is_skipped = |entry: &DirEntry| {
         let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+        // An archive keeps the names of its columns there.
         is_hidden
+            || (entry.file_type().is_dir() && entry.depth() > 0 && entry.file_name() == "_columns")
             || (entry.file_type().is_dir()
                 && skipped_folder.is_some()
                 && entry.path().canonicalize().ok() == skipped_folder)

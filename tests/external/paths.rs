@@ -103,7 +103,7 @@ fn one_statement_reads_several_collections_and_a_prepared_one_follows_the_defini
     place.rows("PREPARE p AS SELECT RAW n FROM c WHERE site = 'S/W' UNION ALL SELECT RAW name FROM names");
     assert_eq!(place.rows("EXECUTE p"), json!([3, "North"]));
     assert_eq!(
-        place.rows("SELECT RAW [name, n] FROM c JOIN names ON c.site = names.site"),
+        place.rows("SELECT RAW [s.name, c.n] FROM c JOIN names s ON c.site = s.site"),
         json!([["North", 1], ["North", 2]])
     );
     place.define("ON 'names.csv'");

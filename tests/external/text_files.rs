@@ -62,6 +62,7 @@ fn what_cannot_be_read_without_a_guess_is_an_error() {
     fails("a.csv", "a,b\n1,2\n3\n4,5\n", "line 3: the table has 2 columns");
     fails("a.csv", "a,b\n1,2\n1,\"2\n3,4\n", "line 3: a quote is not closed");
     fails("a.csv", "a,b\nx,1\ny,2\nz,(3)\n", r#"line 4: in "b", "(3)" is text among numbers"#);
+    fails("a.csv", "a,b\nx,1-\n", "text among numbers");
     fails("a.csv", "1,2\n3,4\n", "found no header");
     fails("a.csv", "a,a\n3,4\n", "two columns");
     fails("a.jsonl", "{}\n\n{\"a\": }\n", "line 3: not JSON");

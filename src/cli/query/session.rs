@@ -50,7 +50,7 @@ impl<'a> Session<'a> {
         if self.is_stand_in {
             match context.store.open() {
                 Err(settee::Error::NoStore(_)) => {}
-                opened => self.adopt(opened?, false),
+                opened => self.adopt(opened?, false, context),
             }
         }
         Ok(())
@@ -62,20 +62,21 @@ impl<'a> Session<'a> {
         if self.is_stand_in && !self.request.read_only && !self.in_transaction() {
             let mut statements = syntax::split(text).map_while(|piece| syntax::parse(piece.text).ok());
             if statements.any(|statement| self.creates(&statement).is_some()) {
-                self.adopt(context.store.open_or_create()?, false);
+                self.adopt(context.store.open_or_create()?, false, context);
             }
         }
         if self.opened.is_none() {
-            self.adopt(Store::temp()?, true);
+            self.adopt(Store::temp()?, true, context);
         }
         Ok(())
     }
 
-    fn adopt(&mut self, store: Store, is_stand_in: bool) {
+    #[cfg_attr(not(feature = "lake"), expect(unused_variables))]
+    fn adopt(&mut self, store: Store, is_stand_in: bool, context: &Context) {
         // Its own, so that its transaction and its unused sequence numbers end with it.
         let engine = Engine::new((*store).clone());
         #[cfg(feature = "lake")]
-        let engine = engine.with_lake(Arc::new(store.lake().clone()));
+        let engine = engine.with_lake(Arc::new(store.lake().with_s3(context.s3_settings())));
         (self.opened, self.is_stand_in, self.request.transaction) =
             (Some((store, engine)), is_stand_in, None);
     }

@@ -95,7 +95,9 @@ impl PlainTable {
         let (mut marks, mut columns) = (MarkSurvey::default(), Vec::new());
         for field in fields {
             let mut column = Column::examine(&field);
-            if column.kind == Kind::Numbers && !field.filled().any(is_number) {
+            let is_signed_oddly = |cell: &str| cell.starts_with('(') || cell.ends_with('-');
+            if column.kind == Kind::Numbers && !field.filled().any(|it| is_number(it) || is_signed_oddly(it))
+            {
                 // Such as prices that all have their currency.
                 column.kind = Kind::Mixed;
             }

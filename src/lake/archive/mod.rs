@@ -26,6 +26,7 @@ mod files;
 mod form;
 mod held;
 mod history;
+pub(super) mod lines;
 mod merge;
 mod readings;
 mod report;

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use super::scalars::{decimal_text, partition_value};
 use super::{Converter, Meaning, Node, ParquetFile, damaged};
 use crate::formats::push_string;
+use crate::lake::archive::lines::StoredLines;
 use crate::lake::{Error, Location, Result};
 use crate::query::Value;
 use crate::query::external::Vector;
@@ -19,6 +20,8 @@ use crate::query::external::Vector;
 /// Gives one object a line, with its fields in the order of the columns. Nulls are left out.
 pub struct JsonLines {
     file: ParquetFile,
+    /// If the file is of an archive, which knows how its rows were spelled.
+    stored: Option<StoredLines>,
     next_group: usize,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
     converter: Converter,
@@ -40,7 +43,8 @@ impl JsonLines {
     pub fn open(path: &Path) -> Result<Self> {
         let absent = || Error::NotFound { url: path.display().to_string() };
         let (location, name) = Location::of_path(path)?.split().ok_or_else(absent)?;
-        let file = ParquetFile::open(&location, &location.head(&name)?.ok_or_else(absent)?)?;
+        let entry = location.head(&name)?.ok_or_else(absent)?;
+        let file = ParquetFile::open(&location, &entry)?;
         let folder = location.to_string();
         let fields = Path::new(&folder).iter().rev().map_while(|name| name.to_str()?.split_once('='));
         let mut partition = Vec::new();
@@ -55,6 +59,7 @@ impl JsonLines {
         }
         let (batches, converter) = (Box::new(std::iter::empty()), Converter::for_readings());
         Ok(Self {
+            stored: StoredLines::of(&file, &location, &entry)?,
             file,
             next_group: 0,
             batches,
@@ -69,6 +74,16 @@ impl JsonLines {
     pub fn bytes_read(&self) -> u64 {
         let rows = self.file.metadata().file_metadata().num_rows().unsigned_abs().max(self.rows_read).max(1);
         (u128::from(self.file.0.source.entry.size) * u128::from(self.rows_read) / u128::from(rows)) as u64
+    }
+
+    /// False at the end.
+    fn fill(&mut self) -> Result<bool> {
+        let Some(stored) = &mut self.stored else {
+            return self.next_batch()?.map_or(Ok(false), |batch| self.spell(&batch).map(|()| true));
+        };
+        let Some((lines, count)) = stored.block()? else { return Ok(false) };
+        (self.lines, self.rows_read) = (io::Cursor::new(lines), self.rows_read + count);
+        Ok(true)
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
@@ -159,8 +174,9 @@ fn spelled(array: &ArrayRef, node: &Node) -> Option<Vec<Option<String>>> {
 impl Read for JsonLines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.lines.position() == self.lines.get_ref().len() as u64 {
-            let Some(batch) = self.next_batch().map_err(Error::without_url)? else { break };
-            self.spell(&batch).map_err(Error::without_url)?;
+            if !self.fill().map_err(Error::without_url)? {
+                break;
+            }
         }
         self.lines.read(buffer)
     }
