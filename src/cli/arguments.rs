@@ -195,7 +195,7 @@ pub enum Command {
     Export(Export),
     /// Serve the store to Couchbase SDKs and tools
     #[cfg(feature = "server")]
-    Serve(super::serve::Serve),
+    Serve(Box<super::serve::Serve>),
     /// Show what each collection holds, the room on disk, and what waits to be forwarded
     Stats(super::upkeep::StatsOptions),
     /// Merge the store's files, and free the space of replaced, deleted and expired items

@@ -63,7 +63,10 @@ impl Keeper {
             page.iter().try_for_each(|(key, fetched)| match fetched {
                 Fetched::Found(version) => self.keep_one(transaction, key, version),
                 Fetched::Gone => Ok(()),
-                Fetched::Unsteady => Ok(self.fail(key, "it changed each time that it was read".into())),
+                Fetched::Unsteady => {
+                    self.fail(key, "it changed each time that it was read".into());
+                    Ok(())
+                }
             })
         })?;
         store.sync()?;
@@ -99,7 +102,8 @@ impl Keeper {
                 | Error::ValueTooLarge { .. }
                 | Error::Path { .. }),
             ) => {
-                return Ok(self.fail(key, cause.to_string()));
+                self.fail(key, cause.to_string());
+                return Ok(());
             }
             Err(cause) => return Err(cause),
         }
