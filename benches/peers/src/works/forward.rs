@@ -69,7 +69,7 @@ fn live(bench: &Bench) -> Result<u64> {
         if due > LIVE_TIME {
             break;
         }
-        while started.elapsed() * LIVE_PACE < due.try_into().unwrap_or_default() {
+        while started.elapsed() * LIVE_PACE < Duration::try_from(due).unwrap_or_default() {
             pause()?;
         }
         input.write_all(format!("{}\n", reading.json).as_bytes())?;
