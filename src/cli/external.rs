@@ -1,7 +1,6 @@
 //! The options of `query` and `serve` that are about external collections and `COPY`.
 
 use clap::Args;
-use settee::Store;
 
 use super::{Context, Result, values};
 
@@ -41,7 +40,7 @@ pub struct FileOptions {
 #[cfg(feature = "server")]
 impl FileOptions {
     /// Checks the locations, and returns what sets up the store.
-    pub fn checked(&self) -> Result<impl FnOnce(&Store) -> Result<()> + use<>> {
+    pub fn checked(&self) -> Result<impl FnOnce(&settee::Store) -> Result<()> + use<>> {
         let (mut read, mut write) = (settee::lake::Allowed::default(), settee::lake::Allowed::default());
         let wrong = |flag: &str, cause| super::Failure::WrongUsage(format!("{flag}: {cause}"));
         for location in &self.allow_read {
@@ -51,7 +50,7 @@ impl FileOptions {
             read.allow(location).and(write.allow(location)).map_err(|cause| wrong("--allow-write", cause))?;
         }
         let cache = self.cache.external_cache;
-        Ok(move |store: &Store| {
+        Ok(move |store: &settee::Store| {
             store.lake().allow_remote(read, write);
             Ok(cache.map_or(Ok(()), |bytes| store.lake().set_cache_limit(bytes))?)
         })

@@ -62,7 +62,7 @@ enum Writer {
     /// The header needs the fields of all rows, so those wait in a temporary file.
     Table {
         spool: BufWriter<File>,
-        columns: Columns,
+        columns: Box<Columns>,
         out: BufWriter<Packed>,
         options: WriteOptions,
     },
@@ -80,7 +80,7 @@ impl Writer {
             Format::JsonLines => Self::Json(DocumentWriter::new(out, JsonLayout::Lines)),
             _ => {
                 let spool = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?);
-                Self::Table { spool, columns: Columns::new(None), out, options }
+                Self::Table { spool, columns: Columns::new(None).into(), out, options }
             }
         })
     }

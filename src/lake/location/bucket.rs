@@ -25,8 +25,11 @@ use crate::lake::{Error, Result};
 const MAX_GAP: u64 = 4 << 10;
 const MAX_CLIENTS: usize = 64;
 
+/// By the bucket's name and the settings.
+type Clients = HashMap<(String, S3Settings), Arc<AmazonS3>>;
+
 /// Kept so that their connections are used again.
-static CLIENTS: LazyLock<Mutex<HashMap<(String, S3Settings), Arc<AmazonS3>>>> = LazyLock::new(Mutex::default);
+static CLIENTS: LazyLock<Mutex<Clients>> = LazyLock::new(Mutex::default);
 
 #[derive(Clone)]
 pub(super) struct Bucket {
@@ -177,7 +180,7 @@ impl Bucket {
                 }
                 answer.bytes().await
             };
-            object_store::coalesce_ranges(&ranges, |range| fetch(range), MAX_GAP).await
+            object_store::coalesce_ranges(&ranges, &fetch, MAX_GAP).await
         })
     }
 
