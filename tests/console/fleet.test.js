@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { after, describe, test } from 'node:test'
 import { suite } from './suite.js'
-import { DAY, MINUTE, address, becomes, card, cells, column, press, readings, sees } from './support.js'
+import { DAY, MINUTE, address, becomes, card, cells, column, press, pressInPlot, readings, sees } from './support.js'
 
 const { server, open, finish } = await suite('--bucket', 'vacant')
 const now = Math.floor(Date.now() / MINUTE) * MINUTE
@@ -47,7 +47,7 @@ describe('Fleet', () => {
     const recent = all.filter((it) => it.ts >= new Date(now).toISOString().slice(0, 13))
     const mean = recent.reduce((sum, it) => sum + it.humidity, 0) / recent.length
     async function lastHour() {
-      await averages.locator('.plot').press(',')
+      await pressInPlot(averages, ',')
       assert.ok(Math.abs(Number(await averages.locator('.tip b').textContent()) - mean) < 1e-3)
       return new URLSearchParams((await averages.getByRole('link').getAttribute('href')).split('?')[1]).get('statement')
     }
@@ -101,7 +101,7 @@ describe('Fleet', () => {
     await becomes(() => summary(page).textContent(), zoomed)
     await page.locator('.plot').dblclick()
     await becomes(() => plotted(page), SEVENTY_DAYS)
-    await page.locator('.plot').press('+')
+    await pressInPlot(page, '+')
     await becomes(async () => Math.abs((await plotted(page)) - SEVENTY_DAYS / 2) <= 1, true)
     await card(page, 'Last readings in view').getByRole('link').first().click()
     await sees(page.locator('.panel'), 'bucketStart')

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { readFile } from 'node:fs/promises'
 import { after, describe, test } from 'node:test'
 import { suite } from './suite.js'
-import { MINUTE, becomes, cells, press, readings, sees } from './support.js'
+import { MINUTE, becomes, cells, press, pressInPlot, readings, sees } from './support.js'
 
 const { server, open, finish } = await suite()
 const results = (page) => page.getByRole('region', { name: 'Results' })
@@ -23,7 +23,7 @@ describe('Query', () => {
     await press(page, 'JSON')
     assert.deepEqual(JSON.parse(await results(page).locator('pre').textContent())[2], { bucketStart: '2026-12-01T02:00:00Z', n: 60 })
     await press(page, 'Plot')
-    await page.locator('.plot').press('.')
+    await pressInPlot(page, '.')
     await becomes(() => page.locator('.tip').textContent(), '2026-12-01 00:00:00 UTCn60')
     await press(page, 'Plan')
     await sees(page.locator('.plan li strong'), 'Unnest')

@@ -87,6 +87,13 @@ export const cells = (within) => within.locator('tbody tr').evaluateAll((rows) =
 
 export const column = async (within, index = 0) => (await cells(within)).map((row) => row[index])
 
+/** Presses a key in a plot, once that has been drawn. */
+export async function pressInPlot(within, key) {
+  const plot = within.locator('.plot')
+  await plot.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))))
+  await plot.press(key)
+}
+
 /** Waits for `read` to give what is expected. */
 export async function becomes(read, expected) {
   for (const deadline = Date.now() + PATIENCE; ; await new Promise((resolve) => setTimeout(resolve, 50))) {

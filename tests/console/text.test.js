@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict'
 import { after, describe, test } from 'node:test'
 import { suite } from './suite.js'
-import { MINUTE, becomes, card, cells, column, press, readings, sees } from './support.js'
+import { MINUTE, becomes, card, cells, column, press, pressInPlot, readings, sees } from './support.js'
 
 const { server, open, finish } = await suite()
 const marked = (name) => `<u>${name}</u>&amp;"'\`#?%2F+\\`
@@ -22,12 +22,12 @@ describe('Text', () => {
   server.run(['mutate', 'devices', `device::${DEVICE}`, '--xattr', '--upsert', 'x<u>', JSON.stringify(VALUE)])
 
   test('on the pages of the fleet and its items', async (t) => {
-    const page = await open(t, 'fleet')
+    const page = await open(t, 'fleet', { field: QUOTED })
     const averages = card(page, 'Hourly average')
     for (const rollup of [[], ['--rollup', QUOTED]]) {
       server.run(['series', ...rollup, '--anomaly', `${QUOTED} > 1`])
       await page.reload()
-      await averages.locator('.plot').press(',')
+      await pressInPlot(averages, ',')
       await becomes(() => averages.locator('.tip div').allTextContents(), [`${FIELD}5`])
     }
     await shows(card(page, 'Anomalies'), DEVICE)
@@ -48,7 +48,7 @@ describe('Text', () => {
     await press(page, 'JSON')
     await shows(results, JSON.stringify(FIELD), JSON.stringify(VALUE))
     await press(page, 'Plot')
-    await page.locator('.plot').press('.')
+    await pressInPlot(page, '.')
     await shows(page.locator('.tip'), FIELD, VALUE)
     await press(page, 'Plan')
     await shows(page.locator('.plan > ol'), '<u>')
