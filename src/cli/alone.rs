@@ -8,6 +8,7 @@ pub mod sharing {
     use settee::series::Prepared;
     use settee::{Durability, Store};
 
+    use crate::cli::arguments::Login;
     use crate::cli::folder::Answer;
     use crate::cli::{Context, Files, Messages, Output, Result, Status};
 
@@ -18,7 +19,7 @@ pub mod sharing {
     pub enum Owner {}
 
     impl Owner {
-        pub fn run(self, _: Vec<OsString>, _: Files, _: &mut Context) -> Result<Status> {
+        pub fn run(self, _: (Vec<OsString>, Login), _: Files, _: &mut Context) -> Result<Status> {
             match self {}
         }
 
