@@ -66,7 +66,7 @@ impl IntakeFlags {
             notify: Some(Arc::new(move |line| stderr.say(line))),
         };
         config.broker = self.mqtt_broker.as_deref().map(|url| self.broker(url)).transpose()?;
-        if !config.has_mqtt() && !(self.mqtt_topic.is_empty() && self.mqtt_ignore.is_empty()) {
+        if !(config.has_mqtt() || self.mqtt_topic.is_empty() && self.mqtt_ignore.is_empty()) {
             return Err(Failure::WrongUsage(
                 "--mqtt-topic and --mqtt-ignore need --mqtt or --mqtt-broker".into(),
             ));
