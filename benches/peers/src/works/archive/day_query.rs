@@ -14,7 +14,7 @@ use crate::report::{Row, Target};
 use crate::stores::settee::output;
 
 const URL: &str = "s3://lake/readings";
-const FIGURES: &str = "COUNT(*) AS readings, ROUND(SUM(r.temperature), 1) AS total";
+const FIGURES: &str = "COUNT(*) AS readings, ROUND(SUM(r.temperature), 3) AS total";
 
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let (program, store, s3) = (bench.program()?, bench.folder()?, S3::start(bench)?);
@@ -43,10 +43,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         let analyze = || -> Result<(u64, Value)> {
             let before = s3.sent();
             let plan = query(&format!("EXPLAIN ANALYZE {statement}"))?;
-            Ok((
-                s3.sent() - before,
-                find(&plan, "external").context("the plan has no external scan")?.clone(),
-            ))
+            Ok((s3.sent() - before, plan["profile"]["external"].clone()))
         };
         let ((first, _), (second, scan)) = (analyze()?, analyze()?);
         let count = |name: &str| scan[name].as_f64().with_context(|| format!("{scan} has no {name}"));
@@ -64,15 +61,4 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         "the archive gives {found}, and the store {expected}"
     );
     Ok(rows)
-}
-
-/// The first member of that name, at any depth.
-fn find<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
-    match value {
-        Value::Object(members) => {
-            members.get(name).or_else(|| members.values().find_map(|it| find(it, name)))
-        }
-        Value::Array(elements) => elements.iter().find_map(|it| find(it, name)),
-        _ => None,
-    }
 }
