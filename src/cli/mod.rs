@@ -97,6 +97,11 @@ pub fn run(arguments: Arguments, mut context: Context) -> Status {
     if let Some(store) = context.store.in_use().filter(|_| !names_damage) {
         check::warn(store, &context.stderr);
     }
+    if let Some(store) = context.store.in_use().filter(|_| context.guest.is_none()) {
+        // Closing tells of any readings that the disk limit has dropped with no copy elsewhere.
+        let stderr = context.stderr.clone();
+        store.on_notice(move |notice| stderr.say(notice));
+    }
     let status = outcome.unwrap_or_else(|failure| failure.report(&context.stderr));
     if context.guest.is_none() {
         signals::divert(None);

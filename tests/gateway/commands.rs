@@ -18,10 +18,12 @@ fn scratch() -> (TempDir, PathBuf) {
 }
 
 /// Ten readings for each hour.
+fn lines(hours: Range<u64>) -> String {
+    (hours.start * 10..hours.end * 10).map(|number| reading("a", number / 10, number, 2000) + "\n").collect()
+}
+
 fn ingest(data: &Path, hours: Range<u64>) -> Result<Vec<Value>, (Option<i32>, String)> {
-    let lines =
-        (hours.start * 10..hours.end * 10).map(|number| reading("a", number / 10, number, 2000) + "\n");
-    try_run(data, "ingest", &String::from_iter(lines))
+    try_run(data, "ingest", &lines(hours))
 }
 
 fn start_forwarding(data: &Path) {
@@ -111,11 +113,15 @@ fn a_loss_needs_its_flag_at_each_start_and_is_counted() {
     wait_until("it says so", || server.messages().contains("dropped unforwarded readings"));
     drop(server);
 
+    // Until the next server, the flag holds for other commands, which say so too.
+    let said = |step: u64| messages_of(&data, "ingest", &lines(step * 4..step * 4 + 4));
+    assert!(String::from_iter((20..30).map(said)).contains("dropped unforwarded readings"));
+
     let server = Server::start(&data, "");
-    let lost = 800 - run(&data, "read").len() as u64;
+    let lost = 1200 - run(&data, "read").len() as u64;
     assert!(lost > 0);
     assert_eq!(server.health()["dropped_unforwarded_readings"], lost);
-    assert!((20..40).any(|step| ingest(&data, step * 4..step * 4 + 4).is_err()));
+    assert!((30..50).any(|step| ingest(&data, step * 4..step * 4 + 4).is_err()));
     assert_eq!(server.metric("settee_dropped_unforwarded_readings_total"), Some(lost));
 }
 

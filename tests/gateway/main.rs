@@ -13,3 +13,5 @@ mod power_cuts;
 #[cfg(all(unix, feature = "server"))]
 mod process;
 mod site;
+#[cfg(all(unix, feature = "cluster", feature = "server"))]
+mod soak;

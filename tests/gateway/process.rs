@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -13,20 +13,32 @@ use serde_json::Value;
 pub const LOGIN: &str = "Authorization: Basic QWRtaW5pc3RyYXRvcjpwYXNzd29yZA==\r\n";
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// `line` is split at spaces.
+/// `line` is split at spaces, and runs beside the store's folder.
 fn command(data: &Path, line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_settee"));
-    command.args(line.split_whitespace()).env_clear().env("SETTEE_DATA", data);
+    command
+        .args(line.split_whitespace())
+        .env_clear()
+        .env("SETTEE_DATA", data)
+        .current_dir(data.parent().unwrap());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
-/// A command's rows, or its status and messages if it fails.
-pub fn try_run(data: &Path, line: &str, input: &str) -> Result<Vec<Value>, (Option<i32>, String)> {
+fn output_of(data: &Path, line: &str, input: &str) -> Output {
     let mut child = command(data, line).spawn().unwrap();
     // A command that fails need not read it all.
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-    let output = child.wait_with_output().unwrap();
+    child.wait_with_output().unwrap()
+}
+
+pub fn messages_of(data: &Path, line: &str, input: &str) -> String {
+    String::from_utf8(output_of(data, line, input).stderr).unwrap()
+}
+
+/// A command's rows, or its status and messages if it fails.
+pub fn try_run(data: &Path, line: &str, input: &str) -> Result<Vec<Value>, (Option<i32>, String)> {
+    let output = output_of(data, line, input);
     let rows = output.stdout.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
     let failure = (output.status.code(), String::from_utf8_lossy(&output.stderr).into());
     output.status.success().then(|| rows.collect()).ok_or(failure)
@@ -66,7 +78,7 @@ impl Server {
     }
 
     pub fn port(&self, service: &str) -> u16 {
-        self.ready[service].as_u64().unwrap() as u16
+        self.ready.pointer(&format!("/{service}")).unwrap().as_u64().unwrap() as u16
     }
 
     /// What it and the earlier servers of its folder have said.
@@ -99,7 +111,8 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            eprintln!("{}:\n{}", self.log.display(), self.messages());
+            let stats = try_run(&self.log.with_extension(""), "stats --store", "").map(Value::from);
+            eprintln!("{}:\n{}{}", self.log.display(), self.messages(), stats.unwrap_or_default());
         }
     }
 }

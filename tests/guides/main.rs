@@ -46,3 +46,9 @@ fn the_page_on_external_collections_runs() {
 fn archive() {
     runner::check("archive.md");
 }
+
+#[test]
+#[cfg(all(feature = "cluster", feature = "server"))]
+fn gateway() {
+    runner::check("gateway.md");
+}

@@ -49,21 +49,36 @@ impl fmt::Display for Notice {
     }
 }
 
-type Listener = Arc<Mutex<Option<Box<dyn Fn(Notice) + Send>>>>;
+#[derive(Default)]
+struct Audience {
+    listener: Option<Box<dyn Fn(Notice) + Send>>,
+    /// The lost readings that it has been told of, or that went before this opening.
+    lost: Option<u64>,
+}
+
+impl Audience {
+    /// Tells of any readings that have been lost since the last time, and then the other notices.
+    fn tell(&mut self, store: &Store, others: impl IntoIterator<Item = Notice>) {
+        let Some(listener) = &self.listener else { return };
+        let lost = lost_readings(store);
+        let more = lost.saturating_sub(self.lost.replace(lost).unwrap_or(lost));
+        (more > 0).then_some(Notice::Lost(more)).into_iter().chain(others).for_each(listener);
+    }
+}
 
 /// Dropping it ends its thread, and waits for that to let go of the store.
 pub(crate) struct Warden {
     store: Store,
     opened_seq: u64,
-    listener: Listener,
+    audience: Arc<Mutex<Audience>>,
     /// Runs from when the store first has a limit, or a scope a time to keep.
     thread: Mutex<Option<(Sender<()>, JoinHandle<()>)>>,
 }
 
 impl Warden {
     pub fn new(store: &Store) -> Self {
-        let (listener, thread) = Default::default();
-        let warden = Self { store: store.clone(), opened_seq: store.seq(), listener, thread };
+        let (audience, thread) = Default::default();
+        let warden = Self { store: store.clone(), opened_seq: store.seq(), audience, thread };
         warden.start_if_needed();
         warden
     }
@@ -75,11 +90,15 @@ impl Warden {
 
     fn start_if_needed(&self) {
         let mut thread = self.thread.lock();
-        if thread.is_some() || !self.store.has_background_threads() || !self.is_needed() {
+        if thread.is_some() || !self.is_needed() {
+            return;
+        }
+        self.audience.lock().lost.get_or_insert_with(|| lost_readings(&self.store));
+        if !self.store.has_background_threads() {
             return;
         }
         let (stop, stopped) = mpsc::channel();
-        let mut watch = Watch::new(self.store.clone(), self.listener.clone());
+        let mut watch = Watch::new(self.store.clone(), self.audience.clone());
         let spawned = thread::Builder::new().name("settee-retain".into()).spawn(move || {
             while stopped.recv_timeout(watch.pause()) == Err(RecvTimeoutError::Timeout) && watch.tick() {}
         });
@@ -87,7 +106,7 @@ impl Warden {
     }
 
     pub fn listen(&self, listener: Box<dyn Fn(Notice) + Send>) {
-        *self.listener.lock() = Some(listener);
+        self.audience.lock().listener = Some(listener);
     }
 
     pub fn keep(&self, scope: &str) -> Option<Duration> {
@@ -122,7 +141,9 @@ impl Warden {
     }
 
     pub fn apply(&self) -> Result<()> {
-        apply(&self.store)
+        let applied = apply(&self.store);
+        self.audience.lock().tell(&self.store, []);
+        applied
     }
 
     /// For a process that ends too soon for the thread to act.
@@ -151,7 +172,7 @@ fn apply(store: &Store) -> Result<()> {
 /// What the thread remembers between ticks.
 struct Watch {
     store: Store,
-    listener: Listener,
+    audience: Arc<Mutex<Audience>>,
     next_round: Instant,
     /// The clock's hour at the last round.
     hour: u64,
@@ -160,22 +181,20 @@ struct Watch {
     /// When the last pause began, and what had been written by then.
     paused: (Instant, u64),
     is_full: bool,
-    lost: u64,
     failure: Option<String>,
 }
 
 impl Watch {
-    fn new(store: Store, listener: Listener) -> Self {
-        let (lost, caught_up_at) = (lost_readings(&store), store.bytes_written().total);
+    fn new(store: Store, audience: Arc<Mutex<Audience>>) -> Self {
+        let caught_up_at = store.bytes_written().total;
         Self {
             store,
-            listener,
+            audience,
             next_round: Instant::now(),
             hour: 0,
             caught_up_at,
             paused: (Instant::now(), caught_up_at),
             is_full: false,
-            lost,
             failure: None,
         }
     }
@@ -198,16 +217,12 @@ impl Watch {
             _ => None,
         };
         let is_full = self.store.disk_room().is_some_and(|room| room.is_full);
-        let lost = lost_readings(&self.store);
         let notices = [
             failure.clone().filter(|_| failure != self.failure).map(Notice::Failed),
-            (lost > self.lost).then(|| Notice::Lost(lost - self.lost)),
             (is_full != self.is_full).then_some(if is_full { Notice::Full } else { Notice::HasRoom }),
         ];
-        if let Some(listener) = &*self.listener.lock() {
-            notices.into_iter().flatten().for_each(listener);
-        }
-        (self.is_full, self.lost, self.failure) = (is_full, lost, failure.or(self.failure.take()));
+        self.audience.lock().tell(&self.store, notices.into_iter().flatten());
+        (self.is_full, self.failure) = (is_full, failure.or(self.failure.take()));
         true
     }
 
