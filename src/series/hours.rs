@@ -32,7 +32,6 @@ pub(crate) fn hours_of(times: &impl RangeBounds<Timestamp>) -> RangeInclusive<i6
 
 /// Notes that hours are about to be evicted because the series' archives, if it has any, hold them. No read then
 /// answers from what is left.
-#[allow(dead_code)]
 pub(super) fn note_evicted(
     readings: &Collection,
     hours: impl IntoIterator<Item = Hour>,

@@ -126,6 +126,22 @@ fn a_loss_needs_its_flag_at_each_start_and_is_counted() {
 }
 
 #[test]
+#[cfg(feature = "lake")]
+fn hours_that_give_way_to_an_archive_are_read_from_it() {
+    let (_dir, data) = scratch();
+    drop(Server::start(&data, "--max-disk 1MB"));
+    // These hours closed long ago, whatever the date.
+    for step in 0..10 {
+        try_run(&data, "ingest", &lines(step * 6..step * 6 + 6).replace("2026-", "2016-")).unwrap();
+        run(&data, "archive lake --json");
+    }
+    assert_ne!(run(&data, "stats --store")[0]["scopes"][0]["dropped"]["buckets"], 0);
+    assert_eq!(run(&data, "read").len(), 600);
+    let (_, said) = try_run(&data, "query", "SELECT COUNT(*) FROM readings").unwrap_err();
+    assert!(said.contains("lake"), "{said}");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn the_bytes_written_agree_with_the_kernel() {
     let (_dir, data) = scratch();

@@ -1,11 +1,13 @@
 //! Evicts the buckets of some hours, and keeps count.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use settee_storage::{Cas, Collection, Error, Eviction, Meta, PartitionInfo, Result, Store};
 
-use crate::series::bucket;
 use crate::series::key::{BucketKey, Hour};
+use crate::series::{bucket, hours::note_evicted};
 
 const NOTE: &str = "dropped";
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
@@ -60,6 +62,8 @@ impl Hours {
 pub(super) enum Verdict {
     Keep,
     Evict,
+    /// Evict it, and leave reads of its hour to the scope's archive, if it has one.
+    Defer,
     /// Evict it although it has no copy elsewhere, and count its readings.
     Lose,
 }
@@ -83,6 +87,7 @@ pub(super) fn evict(
     loop {
         let mut eviction = readings.eviction()?;
         let (mut latest, mut doomed, mut is_last) = (None, Vec::new(), true);
+        let mut deferred = BTreeSet::new();
         for partition in eviction.partitions() {
             if Some(partition.day) <= done || !hours.may_be_in(partition) || !is_worth_reading(partition) {
                 continue;
@@ -92,6 +97,7 @@ pub(super) fn evict(
                 let Some(hour) = hour_of(key).filter(|&hour| hours.has(hour)) else { return false };
                 let verdict = judge(key, hour, meta);
                 doomed.extend((verdict == Verdict::Lose).then(|| (key.to_vec(), meta.seq)));
+                deferred.extend((verdict == Verdict::Defer).then_some(hour));
                 latest = latest.max((verdict != Verdict::Keep).then_some(hour));
                 verdict != Verdict::Keep
             });
@@ -107,6 +113,9 @@ pub(super) fn evict(
         if eviction.count() > 0 {
             total += eviction.count();
             doomed.retain(|(key, seq)| eviction.takes(key, *seq));
+            if !deferred.is_empty() {
+                note_evicted(readings, deferred)?;
+            }
             commit(readings, eviction, latest, doomed)?;
             readings.store().purge()?;
         }

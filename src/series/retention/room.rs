@@ -109,7 +109,7 @@ impl Scope {
 
     fn judge(&self, key: &[u8], hour: Hour, meta: &Meta) -> Verdict {
         match self.release.is_copied() && self.release.releases(key, hour, meta) {
-            true => Verdict::Evict,
+            true => Verdict::Defer,
             false if self.loses => Verdict::Lose,
             false => Verdict::Keep,
         }
