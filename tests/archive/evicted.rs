@@ -238,4 +238,6 @@ fn a_disk_limit_drops_only_the_hours_that_have_been_read_back() {
     assert!(gateway.archive(&lake).kept.is_empty());
     assert_eq!(fill(refused..120), None);
     assert_eq!(lake.ids(), Vec::from_iter(0..120));
+    assert_names(gateway.readings().get(key("a", 5)), &lake);
+    assert!(gateway.read("a") == all);
 }
