@@ -16,7 +16,9 @@ use crate::cluster::{ClusterError, Result};
 use crate::series::forwarding::contents::PartKey;
 use crate::series::forwarding::ledger::{KNOWN, Kind, Ledger};
 
-/// The bounds of the bytes under way, which with the SDK's copies of them are most of a forwarder's memory.
+/// The SDK's state for an item under way takes tens of kilobytes, which is most of a forwarder's memory.
+const MAX_UNDER_WAY: usize = 128;
+/// The bounds of the bytes under way.
 const MIN_WINDOW: usize = 4 << 10;
 const FIRST_WINDOW: usize = 32 << 10;
 const MAX_WINDOW: usize = 1 << 20;
@@ -161,9 +163,9 @@ impl Sender {
         let (mut under_way, mut bytes) = (FuturesUnordered::new(), 0);
         let mut waiting = next(batch)?;
         loop {
-            while let Some((place, job)) =
-                waiting.take_if(|(_, job)| bytes == 0 || bytes + job.weight() <= self.window.get())
-            {
+            while let Some((place, job)) = waiting.take_if(|(_, job)| {
+                bytes == 0 || under_way.len() < MAX_UNDER_WAY && bytes + job.weight() <= self.window.get()
+            }) {
                 bytes += job.weight();
                 under_way.push(async move {
                     let started = Instant::now();
