@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use settee::formats::Reader;
-use settee::ingest::ByteCount;
+use settee::formats::{ByteCount, Reader};
 use settee::transfer::{self, CsvOptions, DocumentFormat, ImportOptions, Imported, TransferError};
 
 use super::arguments::Global;

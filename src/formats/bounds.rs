@@ -2,8 +2,7 @@
 
 use std::io::{self, BufReader, Read};
 
-use super::{MAX_DOCUMENT_TEXT_BYTES, Reader};
-use crate::ingest::ByteCount;
+use super::{ByteCount, MAX_DOCUMENT_TEXT_BYTES, Reader};
 
 /// Sensor data shrinks tenfold or so, and a hundredfold if it hardly changes.
 const MAX_EXPANSION: u64 = 1000;

@@ -6,6 +6,7 @@
 
 mod bounds;
 mod chunks;
+mod count;
 mod csv;
 mod documents;
 mod error;
@@ -26,6 +27,7 @@ mod text;
 mod time;
 
 pub(crate) use chunks::{Chunk, Chunker};
+pub use count::ByteCount;
 #[cfg(feature = "lake")]
 pub(crate) use csv::plain::{PlainTable, TableOptions};
 pub use documents::{CsvOptions, DocumentFormat, JsonLayout, MAX_DOCUMENT_TEXT_BYTES};

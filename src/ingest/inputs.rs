@@ -1,15 +1,13 @@
 //! Turns what the user named into files and streams.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::{IngestError, parquet};
-use crate::formats::{Reader, Text};
+use crate::formats::{ByteCount, Reader, Text};
 
 /// Something to read.
 pub enum Input {
@@ -42,39 +40,11 @@ pub(super) enum Origin {
     Stream(Box<Text>),
 }
 
-/// Counts the bytes read from inputs, before decompression.
-#[derive(Clone, Default)]
-pub struct ByteCount(Arc<AtomicU64>);
-
-impl ByteCount {
-    /// The count so far.
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn add(&self, bytes: u64) {
-        self.0.fetch_add(bytes, Ordering::Relaxed);
-    }
-
-    /// A file's text, and whether that was made from Parquet.
-    pub(super) fn open(&self, path: &Path) -> io::Result<(Text, bool)> {
-        let (is_parquet, bytes) = parquet::sniff(Box::new(File::open(path)?))?;
-        let bytes = if is_parquet { parquet::lines(path, self.clone())? } else { self.watch(bytes) };
-        Ok((Text::from_file(bytes)?, is_parquet))
-    }
-
-    /// Counts what is read through the result.
-    pub fn watch(&self, reader: Reader) -> Reader {
-        Box::new(Counted(reader, self.clone()))
-    }
-}
-
-struct Counted(Reader, ByteCount);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&len| self.1.add(len as u64))
-    }
+/// A file's text, and whether that was made from Parquet.
+pub(super) fn open(path: &Path, count: &ByteCount) -> io::Result<(Text, bool)> {
+    let (is_parquet, bytes) = parquet::sniff(Box::new(File::open(path)?))?;
+    let bytes = if is_parquet { parquet::lines(path, count.clone())? } else { count.watch(bytes) };
+    Ok((Text::from_file(bytes)?, is_parquet))
 }
 
 /// Lists the files and streams in `input`, leaving out `skipped_folder`.

@@ -16,14 +16,14 @@ mod summary;
 use std::path::{Path, PathBuf};
 
 pub use self::error::IngestError;
+pub use self::inputs::Input;
 use self::inputs::Origin;
-pub use self::inputs::{ByteCount, Input};
 use self::pipeline::Pipeline;
 use self::rejects::Rejects;
 pub use self::summary::{InputSummary, Reject, Summary, TextAmongNumbers};
 use crate::Commit;
+use crate::formats::{ByteCount, Layout, Settings, examine};
 pub use crate::formats::{DecimalMark, Description, Device, Format, IngestOptions, ZoneUsed};
-use crate::formats::{Layout, Settings, examine};
 use crate::series::{Prepared, Series, SeriesError};
 
 /// Where readings go: usually a [`Series`].
@@ -84,7 +84,7 @@ impl Plan {
             found.extend(inputs::expand(input.into(), store_folder, &plan.bytes_read)?);
         }
         for (name, mut origin) in found {
-            let open = || ByteCount::default().open(&name);
+            let open = || inputs::open(&name, &ByteCount::default());
             let layout = match &mut origin {
                 Origin::Stream(text) => examine(text, &name, &settings, None),
                 Origin::File { .. } => {

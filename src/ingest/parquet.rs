@@ -3,8 +3,7 @@
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use super::ByteCount;
-use crate::formats::Reader;
+use crate::formats::{ByteCount, Reader};
 
 /// The magic number and the first byte of a header. A table's first column may well be named PAR1.
 const START: &[u8] = b"PAR1\x15";

@@ -5,11 +5,11 @@ use std::{panic, thread};
 use parking_lot::{Condvar, Mutex};
 
 use super::batch::Batch;
-use super::inputs::{ByteCount, Origin};
+use super::inputs::{self, Origin};
 use super::rejects::Rejects;
 use super::summary::{Reject, Summary, TextAmongNumbers};
 use super::{Destination, IngestError, Source};
-use crate::formats::{Chunk, Chunker, Stop, Text};
+use crate::formats::{ByteCount, Chunk, Chunker, Stop, Text};
 use crate::series::Tally;
 
 const MAX_WORKERS: usize = 4;
@@ -148,7 +148,9 @@ impl<'a> Pipeline<'a> {
             }
             let (source, stream) = feed.waiting.next()?;
             let Source { name, layout: Some(layout) } = &self.sources[source] else { continue };
-            match stream.map_or_else(|| self.bytes_read.open(name).map(|(text, _)| text), |text| Ok(*text)) {
+            match stream
+                .map_or_else(|| inputs::open(name, self.bytes_read).map(|(text, _)| text), |text| Ok(*text))
+            {
                 Ok(text) => feed.current = Some((source, Chunker::new(text, layout, self.stop.clone()))),
                 Err(fault) => record_fault(source, Some(fault)),
             }
