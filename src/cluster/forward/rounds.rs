@@ -88,7 +88,9 @@ impl Forwarder {
         let next = || {
             while let Some(key) = keys.next().transpose()? {
                 last = Some(key.clone());
-                let stored = match source.as_ref().map(|source| source.get(&key)) {
+                // The rest of its hour may have moved to an archive.
+                let stored = match source.as_ref().map(|source| source.snapshot()?.local().get(source, &key))
+                {
                     None | Some(Err(Error::NotFound)) => None,
                     Some(item) => Some(item?),
                 };

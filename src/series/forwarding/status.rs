@@ -66,8 +66,10 @@ impl Forwarding {
                 backlog.add_version(change.key, &change.meta, caught_up);
             }
         }
+        // A late reading may be refused after the rest of its hour has moved to an archive.
+        let held = changes.snapshot().clone().local();
         for key in &self.refused {
-            match changes.snapshot().get(&ledger.readings, key) {
+            match held.get(&ledger.readings, key) {
                 Ok(item) => backlog.add(item.value.len(), second_of(&item.meta)),
                 Err(Error::NotFound) => {
                     ledger.row(COPY, key)?.inspect(|copy| backlog.add(copy.len(), caught_up));

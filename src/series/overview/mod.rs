@@ -18,8 +18,9 @@ pub use survey::Surveyor;
 impl Series {
     /// The readings that `bucket.scope` holds at this moment. Hours that have moved to an archive read as empty.
     pub fn held(store: &Store, scope: &str) -> Result<Self> {
-        let series = Self::existing(store, scope)?;
-        Ok(Self { moment: Some(series.readings.snapshot()?.local()), ..series })
+        let mut series = Self::existing(store, scope)?;
+        series.freeze_local()?;
+        Ok(series)
     }
 
     fn held_keys(&self, range: KeyRange) -> Result<Keys> {
