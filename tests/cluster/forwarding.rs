@@ -219,6 +219,48 @@ fn a_refused_item_is_reported_and_kept_and_holds_nothing_up() {
 }
 
 #[test]
+#[cfg(feature = "lake")]
+fn a_refused_reading_whose_hour_has_moved_to_an_archive_is_reported_and_sent_later() {
+    use settee::lake::Location;
+    use settee::lake::archive::{Archive, ArchiveOptions};
+
+    let (site, folder) = (Site::new(), tempfile::tempdir().unwrap());
+    let clock = Arc::new(ManualClock::at(Duration::from_secs(1_800_000_000)));
+    let gateway = Gateway::on(Store::temp_with(Options { clock, ..Options::default() }).unwrap());
+    gateway.add("pump", [1]);
+    gateway.drain(&site);
+    let location = Location::parse(folder.path().to_str().unwrap()).unwrap();
+    let options = ArchiveOptions { evict_before: "2026-12-02T00:00:00Z".parse().ok(), ..Default::default() };
+    assert_eq!(Archive::open(&gateway.series, location).unwrap().run(&options).unwrap().evicted_hours, 1);
+
+    let lock = site.collection("readings").get_and_lock(BUCKET, Duration::from_secs(30)).unwrap().meta.cas;
+    gateway.add("pump", [2]);
+    gateway.drain(&site);
+    assert_eq!((gateway.status().refused, gateway.status().backlog_buckets), (1, 1));
+    site.collection("readings").unlock(BUCKET, lock).unwrap();
+    gateway.drain(&site);
+    assert_eq!(site.readings()[BUCKET], [reading(1, 1), reading(2, 2)]);
+}
+
+#[test]
+fn a_store_that_is_full_of_large_buckets_still_drains() {
+    let (site, gateway) = (Site::new(), Gateway::new());
+    gateway.drain(&site);
+    gateway.store.set_max_disk(Some(settee::MIN_DISK_LIMIT), false).unwrap();
+    // A long name makes each bucket's note long, and noise fills the store soon.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut add = |device: usize| {
+        let noise = String::from_iter((0..600).map(|_| random.alphanumeric()));
+        gateway.series.append(&format!("{device:0200}"), reading(0, format_args!("\"{noise:x<5000}\"")))
+    };
+    let (stored, error) = (0..).find_map(|device| Some((device, add(device).err()?))).unwrap();
+    assert!(error.is_disk_limit(), "{error}");
+
+    gateway.drain(&site);
+    assert_eq!((site.readings().len(), gateway.status().backlog_buckets), (stored, 0));
+}
+
+#[test]
 fn a_locked_bucket_is_sent_once_it_is_free() {
     let (site, gateway) = (Site::new(), Gateway::new());
     gateway.add("pump", [1]);

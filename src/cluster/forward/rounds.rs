@@ -157,8 +157,10 @@ impl Forwarder {
                     rows.remove(&[COPY, key]);
                 }
             }
-            let expiry = if kind == Kind::Bucket { ledger.second().saturating_add(KNOWN_SECONDS) } else { 0 };
-            batch.notes.iter().for_each(|(key, note)| rows.put(&[KNOWN, key], note, expiry));
+            match kind {
+                Kind::Bucket => remember_buckets(ledger, batch)?,
+                Kind::Device => batch.notes.iter().for_each(|(key, note)| rows.put(&[KNOWN, key], note, 0)),
+            }
             state.failing &= batch.failure.is_some();
             if let Some(cursor) = cursor.filter(|_| kind == Kind::Device) {
                 state.devices = cursor.clone();
@@ -195,6 +197,16 @@ fn next_job(changes: &mut Changes, is_wanted: impl Fn(&[u8]) -> bool) -> Result<
         }
     }
     Ok(None)
+}
+
+/// Forgetting costs only a read, so on a full disk this must not keep back the checkpoint, which frees room.
+fn remember_buckets(ledger: &Ledger, batch: &Batch) -> Result<(), Error> {
+    if batch.notes.is_empty() {
+        return Ok(());
+    }
+    let (mut rows, expiry) = (SideRows::default(), ledger.second().saturating_add(KNOWN_SECONDS));
+    batch.notes.iter().for_each(|(key, note)| rows.put(&[KNOWN, key], note, expiry));
+    ledger.write(&ledger.state, rows).or_else(|error| if error.is_disk_limit() { Ok(()) } else { Err(error) })
 }
 
 /// The checkpoint will pass the refused buckets, after which the store no longer keeps those that expire.
