@@ -128,6 +128,20 @@ impl Connection {
     }
 }
 
+/// Bounds each read and write by `patience`, and probes a peer that has been `idle` for long.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub(super) fn limit_waits(socket: &TcpStream, patience: Duration, idle: Duration) -> std::io::Result<()> {
+    socket.set_read_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(patience))?;
+    // That timeout starts again whenever the kernel finds a little more room.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(socket).set_tcp_user_timeout(Some(patience))?;
+    // An idle client whose machine has gone must not keep its place.
+    #[cfg(unix)]
+    socket2::SockRef::from(socket).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(idle))?;
+    Ok(())
+}
+
 impl Drop for Connection {
     fn drop(&mut self) {
         let mut open = self.register.open.lock();

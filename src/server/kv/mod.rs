@@ -76,15 +76,7 @@ impl Bucket {
 /// Answers a client until it goes, or breaks a limit.
 pub(super) fn converse(shared: &Shared, connection: &Connection) -> io::Result<()> {
     let (socket, trust) = (connection.stream(), &|| connection.trust());
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
-    // That timeout starts again whenever the kernel finds a little more room.
-    #[cfg(target_os = "linux")]
-    socket2::SockRef::from(socket).set_tcp_user_timeout(Some(PATIENCE))?;
-    // An idle client whose machine has gone must not keep its place.
-    #[cfg(unix)]
-    socket2::SockRef::from(socket)
-        .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(2 * PATIENCE))?;
+    super::connections::limit_waits(socket, PATIENCE, 2 * PATIENCE)?;
     let wait = &|time| socket.set_read_timeout(Some(time));
     match shared.tls.as_ref().filter(|_| connection.endpoint.tls) {
         Some(tls) => {

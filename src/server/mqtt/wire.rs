@@ -19,14 +19,7 @@ pub struct Wire {
 impl Wire {
     pub fn new(socket: &TcpStream, tls: Option<rustls::Connection>) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        #[cfg(target_os = "linux")]
-        socket2::SockRef::from(socket).set_tcp_user_timeout(Some(PATIENCE))?;
-        // A client without a keep-alive whose machine has gone must not keep its place.
-        #[cfg(unix)]
-        socket2::SockRef::from(socket)
-            .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(20 * PATIENCE))?;
+        crate::server::connections::limit_waits(socket, PATIENCE, 20 * PATIENCE)?;
         Ok(Self { socket: mio::net::TcpStream::from_std(socket.try_clone()?), tls: tls.map(Box::new) })
     }
 
