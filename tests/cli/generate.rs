@@ -39,7 +39,8 @@ fn a_monolith_stops_at_the_item_limit_and_says_so() {
 
 #[test]
 fn it_streams_and_ends_quietly_when_its_reader_does() {
-    let mut child = Scratch::new().spawn("generate --days 30000");
+    let scratch = Scratch::new();
+    let mut child = scratch.spawn("generate --days 30000");
     child.stdout.take().unwrap().read_exact(&mut [0; 100]).unwrap();
     assert_eq!(Ran::wait(child).ok().stderr, "");
 }
