@@ -135,7 +135,6 @@ fn tell(event: Event<'_>, stderr: &Messages) {
 
 #[derive(Args)]
 #[command(about = None, long_about = None, next_help_heading = "Forwarding")]
-#[cfg_attr(not(feature = "server"), expect(dead_code))]
 pub struct ForwardOptions {
     /// Keep sending the readings of --scope to this cluster: couchbase[s]://HOST/BUCKET.SCOPE. See also --cacert
     #[arg(long, value_name = "URL")]
