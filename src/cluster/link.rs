@@ -138,12 +138,15 @@ pub(super) fn describe(error: &SdkError) -> String {
 }
 
 /// The outcome of one call, which this SDK would wait for without end.
-pub(super) async fn within<T>(
+pub(super) fn within<T>(
     time: Duration,
     call: impl Future<Output = Result<T, SdkError>>,
-) -> Result<T, SdkError> {
-    let late = || SdkError::new(ErrorKind::OtherFailure(format!("no answer in {:.1} s", time.as_secs_f64())));
-    timeout(time, call).await.unwrap_or_else(|_| Err(late()))
+) -> impl Future<Output = Result<T, SdkError>> {
+    // A call's state is tens of KB, which would otherwise be a part of every future around it, and twice over.
+    let call = Box::pin(call);
+    let late =
+        move || SdkError::new(ErrorKind::OtherFailure(format!("no answer in {:.1} s", time.as_secs_f64())));
+    async move { timeout(time, call).await.unwrap_or_else(|_| Err(late())) }
 }
 
 pub(super) fn unless_missing<T>(outcome: Result<T, SdkError>) -> Result<Option<T>, SdkError> {

@@ -203,7 +203,7 @@ impl Sender {
             .map_err(|_| Fault::Refused("the SDK takes only keys in UTF-8".into()))?;
         if kind == Kind::Device {
             let now = Timestamp::from_nanosecond(ledger.readings.store().now().into()).unwrap_or_default();
-            let agreed = Box::pin(self.devices.send(items, (key, &job.value), job.note(ledger), now)).await?;
+            let agreed = self.devices.send(items, (key, &job.value), job.note(ledger), now).await?;
             return Ok(agreed.and_then(|agreed| serde_json::to_vec(&agreed).ok()));
         }
         let key = PartKey::parse(&job.key).filter(|_| job.is_json).ok_or_else(|| not_a_bucket("here"))?;

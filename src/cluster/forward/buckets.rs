@@ -120,7 +120,7 @@ impl Buckets {
         let plan = match plan {
             Some(plan) => plan,
             None => {
-                let plan = Box::pin(delivery.read()).await?;
+                let plan = delivery.read().await?;
                 let streak = self.absent_in_a_row.get().saturating_add(1);
                 self.absent_in_a_row.set(if plan.tail.cas == 0 { streak } else { 0 });
                 plan
@@ -200,12 +200,12 @@ impl<'a> Delivery<'a> {
                 _ if tail.size as usize + bytes > MAX_BUCKET_BYTES => Err(Fault::Full),
                 cas => {
                     let append = [MutateInSpec::array_append_raw(READINGS, chunk.join(&b','), None)];
-                    let appended = Box::pin(self.items.mutate(&key, &append, cas)).await;
+                    let appended = self.items.mutate(&key, &append, cas).await;
                     appended.map(|cas| Tail { cas, size: tail.size + bytes as u32, ..tail })
                 }
             };
             tail = match written {
-                Err(Fault::Full) if tail.cas != 0 => Box::pin(self.close(&key, tail)).await?,
+                Err(Fault::Full) if tail.cas != 0 => self.close(&key, tail).await?,
                 written => written.inspect(|_| {
                     self.sent.set(self.sent.get() + chunk.len() as u64);
                     missing = &missing[chunk.len()..];
@@ -220,7 +220,7 @@ impl<'a> Delivery<'a> {
         let is_whole = chunk.len() == self.readings.len() && !contents::is_full(self.value);
         let built = (!is_whole).then(|| self.key.bucket_of(chunk));
         let body = built.as_deref().unwrap_or(self.value);
-        let expiry = if part > 1 { Box::pin(self.time_left(part - 1)).await? } else { None };
+        let expiry = if part > 1 { self.time_left(part - 1).await? } else { None };
         Ok(Tail { part, size: body.len() as u32, cas: self.items.insert(key, body, expiry).await? })
     }
 
