@@ -87,7 +87,7 @@ fn xattr_text(
             let is_shown = |name: &&str| !(document.hides_system_xattrs && xattrs::is_system(name));
             stored.iter().map(|(name, _)| name).filter(is_shown).collect()
         }
-        ("$vbucket", _) => json!({"HLC": {"now": unix_seconds(now).to_string(), "mode": "real"}}),
+        ("$vbucket", _) => json!({"HLC": {"mode": "real", "now": unix_seconds(now).to_string()}}),
         _ if xattrs::is_virtual(name) => return Ok(Err(PathError::UnknownVirtualXattr)),
         _ => return Ok(stored.get(name).map(Bytes::copy_from_slice).ok_or(PathError::NotFound)),
     };
