@@ -22,7 +22,7 @@ await report('serve --temp --demo, until the ready line', async () => {
 
 const [server, browser] = await Promise.all([serve(), launch()])
 const page = await newTab(browser, server)
-server.run(['ingest'], server.run(['generate']))
+server.run(['ingest'], server.run(['generate', '--days', '7']))
 const fields = (step) => ({ temperature: Math.round(2000 + 500 * Math.sin(step / 229)) / 100, humidity: step % 97 })
 server.ingest(readings('long', 70 * 1440, MINUTE, Date.parse('2026-12-07T23:59:00Z'), fields))
 await page.goto(address(server, 'store'))
