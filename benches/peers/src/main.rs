@@ -16,8 +16,8 @@ use settee::lab::{Fleet, FleetStyle};
 
 use crate::bench::Bench;
 use crate::stores::Contender;
-use crate::works::Work;
 use crate::works::queries::{self, Queries};
+use crate::works::{Work, varied};
 
 /// Measures Settee beside other stores, in one run, and prints a Markdown table.
 #[derive(Parser)]
@@ -38,12 +38,15 @@ pub struct Args {
     /// Items with random keys for `scale`
     #[arg(long, value_name = "N", default_value_t = 17_000_000, value_parser = clap::value_parser!(u64).range(20_000..))]
     items: u64,
-    /// Measure only these works [default: all but queries, migrate, archive and scale]
+    /// Measure only these works [default: all but queries, migrate, archive, scale and varied]
     #[arg(long, value_name = "WORK", value_delimiter = ',')]
     only: Vec<Work>,
     /// Of `queries`, measure only these [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = PossibleValuesParser::new(queries::names()))]
     query: Vec<String>,
+    /// Of `varied`, measure only these [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = PossibleValuesParser::new(varied::names()))]
+    case: Vec<String>,
     /// Where `queries` keeps its data between runs; delete it to start afresh
     #[arg(long, value_name = "DIR", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/query-data"))]
     query_data: PathBuf,

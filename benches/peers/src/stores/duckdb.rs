@@ -29,6 +29,12 @@ pub struct Load {
     pub readings: usize,
 }
 
+#[derive(Deserialize)]
+pub struct Sum {
+    pub seconds: f64,
+    pub sum: f64,
+}
+
 impl DuckDb {
     /// Works out the columns of `file`, which no load is then charged for.
     pub fn prepare(python: &Path, file: &Path) -> Result<Self> {
@@ -38,6 +44,16 @@ impl DuckDb {
 
     pub fn load(&self, dir: &Path) -> Result<Load> {
         answer(script(&self.python).arg("load").arg(&self.file).arg(dir.join(DATABASE)).arg(&self.columns))
+    }
+
+    /// The sum of `temperature` in what was loaded into `dir`.
+    pub fn sum(&self, dir: &Path) -> Result<Sum> {
+        answer(script(&self.python).arg("sum").arg(dir.join(DATABASE)))
+    }
+
+    /// Writes what was loaded into `dir` as JSON Lines.
+    pub fn print(&self, dir: &Path, file: &Path) -> Result<Load> {
+        answer(script(&self.python).arg("print").arg(dir.join(DATABASE)).arg(file))
     }
 
     /// Writes what was loaded into `dir` as a Parquet file.

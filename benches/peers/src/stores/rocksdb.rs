@@ -15,6 +15,14 @@ use crate::workload::{Day, Reading};
 /// that every bucket ends as one value under the bottom level's compression.
 const FORCE_OPTIMIZED: u8 = 3;
 
+const FOR_PUTS: &str = "create_if_missing=true;\
+     allow_concurrent_memtable_write=false;\
+     write_buffer_size=64M;\
+     max_write_buffer_number=6;\
+     max_background_jobs=4;\
+     level0_file_num_compaction_trigger=8;\
+     compression=kLZ4Compression;";
+
 pub struct Rocksdb {
     db: Owned,
     write_options: Owned,
@@ -75,16 +83,25 @@ impl Rocksdb {
     /// Opens it for puts of random keys. For a bulk load, memtables are sorted only when flushed and nothing
     /// is compacted, which leaves it unfit for reading.
     pub fn open_for_loading(dir: &Path, is_bulk: bool) -> Result<Self> {
-        let text = "create_if_missing=true;\
-             allow_concurrent_memtable_write=false;\
-             write_buffer_size=64M;\
-             max_write_buffer_number=6;\
-             max_background_jobs=4;\
-             level0_file_num_compaction_trigger=8;\
-             compression=kLZ4Compression;\
-             block_based_table_factory={block_size=65536;filter_policy=bloomfilter:10:false};";
+        let table = "block_based_table_factory={block_size=65536;filter_policy=bloomfilter:10:false};";
         let bulk = "memtable=vector;disable_auto_compactions=true;max_background_flushes=4";
-        Self::open_with(dir, &[text, if is_bulk { bulk } else { "" }].concat(), false)
+        Self::open_with(dir, &[FOR_PUTS, table, if is_bulk { bulk } else { "" }].concat(), false)
+    }
+
+    /// Opens it for single puts, gets and deletes, with blocks small enough to read one item at a time.
+    pub fn open_for_items(dir: &Path, cache_bytes: usize) -> Result<Self> {
+        let table = format!("block_size=4096;block_cache={cache_bytes};filter_policy=bloomfilter:10:false");
+        let filter = "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02";
+        Self::open_with(dir, &format!("{FOR_PUTS}block_based_table_factory={{{table}}};{filter}"), false)
+    }
+
+    pub fn delete(&mut self, key: &[u8]) -> Result<()> {
+        // SAFETY: the objects live as long as `self`, and the batch copies the key.
+        unsafe {
+            rocksdb_writebatch_clear(self.batch.0);
+            rocksdb_writebatch_delete(self.batch.0, key.as_ptr(), key.len());
+            checked(|error| rocksdb_write(self.db.0, self.write_options.0, self.batch.0, error))
+        }
     }
 
     /// Puts keys and their values as one write.

@@ -38,6 +38,7 @@ unsafe extern "C" {
         value: *const u8,
         len: usize,
     );
+    pub fn rocksdb_writebatch_delete(batch: Handle, key: *const u8, key_len: usize);
     pub fn rocksdb_flush_wal(db: Handle, sync: u8, error: ErrorSlot);
     pub fn rocksdb_write(db: Handle, options: Handle, batch: Handle, error: ErrorSlot);
 

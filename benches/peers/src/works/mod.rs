@@ -11,6 +11,7 @@ pub mod queries;
 mod reads;
 mod scale;
 mod serve;
+pub mod varied;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -56,6 +57,8 @@ pub enum Work {
     Archive,
     /// Millions of items and a long fleet; only when named
     Scale,
+    /// Files, traffic and statements that are unlike the fleet; only when named
+    Varied,
 }
 
 impl Work {
@@ -63,7 +66,9 @@ impl Work {
         Self::value_variants()
             .iter()
             .copied()
-            .filter(|&work| !matches!(work, Self::Queries | Self::Migrate | Self::Archive | Self::Scale))
+            .filter(|&work| {
+                !matches!(work, Self::Queries | Self::Migrate | Self::Archive | Self::Scale | Self::Varied)
+            })
             .collect()
     }
 
@@ -88,6 +93,7 @@ impl Work {
             Self::Migrate => migrate::measure(bench),
             Self::Archive => archive::measure(bench),
             Self::Scale => scale::measure(bench),
+            Self::Varied => varied::measure(bench),
         }
     }
 }

@@ -144,7 +144,7 @@ fn append(store: &Store, readings: impl Iterator<Item = FleetReading>) -> Result
     Ok(series.finish()?)
 }
 
-fn put_all(store: &Store, name: &str, documents: impl Iterator<Item = serde_json::Value>) -> Result<()> {
+pub fn put_all(store: &Store, name: &str, documents: impl Iterator<Item = serde_json::Value>) -> Result<()> {
     let collection = store.ensure_collection(&format!("{SCOPE}.{name}"))?;
     for document in documents {
         collection.upsert(document["id"].as_str().context("no id")?, document.to_string())?;

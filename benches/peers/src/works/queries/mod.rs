@@ -1,10 +1,10 @@
 //! SQL++ in process, against DuckDB. Every answer is checked against DuckDB's.
 
 mod answer;
-mod data;
-mod duckdb;
+pub mod data;
+pub mod duckdb;
 mod live;
-mod orders;
+pub mod orders;
 mod statements;
 
 use std::path::Path;
@@ -139,7 +139,7 @@ fn hottest_site(store: &Store, blanks: &Blanks) -> Result<String> {
     Ok(rows(store, &blanks.fill(statement))?.first().and_then(Value::as_str).context("no site")?.into())
 }
 
-fn rows(store: &Store, statement: &str) -> Result<Vec<Value>> {
+pub fn rows(store: &Store, statement: &str) -> Result<Vec<Value>> {
     Ok(timed(store, statement)?.0)
 }
 

@@ -26,6 +26,10 @@ pub fn set(key: &str, value: &[u8]) -> Vec<u8> {
     request(0x01, &[0; 8], key.as_bytes(), value)
 }
 
+pub fn delete(key: &str) -> Vec<u8> {
+    request(0x04, &[], key.as_bytes(), &[])
+}
+
 pub struct Client {
     stream: TcpStream,
     buffer: Vec<u8>,
@@ -57,6 +61,9 @@ impl Client {
 
     /// Reads once, and shows the value of each whole reply, which must be a success. Returns their number.
     fn receive(&mut self, mut visit: impl FnMut(&[u8])) -> Result<usize> {
+        if self.filled == self.buffer.len() {
+            self.buffer.resize(self.filled * 2, 0);
+        }
         let count = self.stream.read(&mut self.buffer[self.filled..])?;
         ensure!(count > 0, "the server closed the connection");
         let (mut rest, mut replies) = (&self.buffer[..self.filled + count], 0);
@@ -69,28 +76,29 @@ impl Client {
             (rest, replies) = (after, replies + 1);
         }
         let left = rest.len();
-        self.buffer.copy_within(self.filled + count - left..self.filled + count, 0);
+        if replies > 0 {
+            self.buffer.copy_within(self.filled + count - left..self.filled + count, 0);
+        }
         self.filled = left;
         Ok(replies)
     }
 
-    /// Sends `requests`, whose number is a multiple of [`DEPTH`], in whole passes for at least `time`. Returns
-    /// the replies a second.
+    /// Sends `requests` in whole passes for at least `time`. Returns the replies a second.
     pub fn pipeline(
         &mut self,
         requests: &[Vec<u8>],
         time: Duration,
         mut visit: impl FnMut(&[u8]),
     ) -> Result<f64> {
-        let writes: Vec<_> = requests.chunks(DEPTH).map(<[_]>::concat).collect();
+        let writes: Vec<_> = requests.chunks(DEPTH).map(|chunk| (chunk.concat(), chunk.len())).collect();
         let (start, mut sent, mut answered) = (Instant::now(), 0, 0);
         while sent == 0 || start.elapsed() < time {
-            for write in &writes {
+            for (write, count) in &writes {
                 while sent - answered > DEPTH {
                     answered += self.receive(&mut visit)?;
                 }
                 self.stream.write_all(write)?;
-                sent += DEPTH;
+                sent += count;
             }
         }
         while answered < sent {

@@ -1,6 +1,6 @@
 //! `settee serve` beside memcached and Redis.
 
-mod client;
+pub mod client;
 pub mod process;
 
 use std::process::Command;

@@ -45,7 +45,8 @@ impl Served {
             }
             Contender::Memcached => {
                 // It needs a user to become only if it is started by root.
-                let words = format!("-l 127.0.0.1 -p {port} -U 0 -t 1 -m 1024 -R 1000 -B binary -u nobody");
+                let words =
+                    format!("-l 127.0.0.1 -p {port} -U 0 -t 1 -m 1024 -I 8m -R 1000 -B binary -u nobody");
                 (program("memcached", &words, dir.path()), request(0x0a, &[], &[], &[]))
             }
             Contender::Redis => {
