@@ -32,6 +32,9 @@ pub enum IngestError {
         /// What the operating system said.
         cause: io::Error,
     },
+    /// Readings that waited to be sorted cannot be read back.
+    #[error("cannot read a temporary file of sorted readings: {0}")]
+    Sorting(io::Error),
     /// The store refused a write.
     #[error(transparent)]
     Store(#[from] SeriesError),

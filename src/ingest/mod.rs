@@ -11,6 +11,7 @@ mod inputs;
 pub(crate) mod parquet;
 mod pipeline;
 mod rejects;
+mod sorter;
 mod summary;
 
 use std::path::{Path, PathBuf};
@@ -19,7 +20,6 @@ pub use self::error::IngestError;
 pub use self::inputs::Input;
 use self::inputs::Origin;
 use self::pipeline::Pipeline;
-use self::rejects::Rejects;
 pub use self::summary::{InputSummary, Reject, Summary, TextAmongNumbers};
 use crate::Commit;
 use crate::formats::{ByteCount, Layout, Settings, examine};
@@ -117,7 +117,8 @@ impl Plan {
 
     /// Stores the readings, which are durable when this returns.
     ///
-    /// Bad rows go to a new file in `rejects_folder`, which is created only if there are any.
+    /// Bad rows go to a new file in `rejects_folder`, which is created only if there are any. Readings
+    /// that have to be sorted wait in nameless files beside that folder.
     /// `progress` gets the bytes read so far and [`Plan::total_bytes`].
     pub fn run(
         self,
@@ -127,7 +128,7 @@ impl Plan {
     ) -> Result<Summary, IngestError> {
         let total = self.total_bytes();
         let progress = |done| progress(done, total);
-        let rejects = Rejects::new(rejects_folder);
-        Pipeline::new(&self.sources, self.origins, destination, rejects, &self.bytes_read, &progress).run()
+        Pipeline::new(&self.sources, self.origins, destination, rejects_folder, &self.bytes_read, &progress)
+            .run()
     }
 }

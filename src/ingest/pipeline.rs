@@ -1,5 +1,6 @@
 //! Workers take chunks in turn, decode them side by side, and store them in the order taken.
 
+use std::path::Path;
 use std::{panic, thread};
 
 use parking_lot::{Condvar, Mutex};
@@ -7,10 +8,11 @@ use parking_lot::{Condvar, Mutex};
 use super::batch::Batch;
 use super::inputs::{self, Origin};
 use super::rejects::Rejects;
+use super::sorter::Sorter;
 use super::summary::{Reject, Summary, TextAmongNumbers};
 use super::{Destination, IngestError, Source};
 use crate::formats::{ByteCount, Chunk, Chunker, Stop, Text};
-use crate::series::Tally;
+use crate::series::{Prepared, Tally};
 
 const MAX_WORKERS: usize = 4;
 
@@ -51,6 +53,7 @@ pub(super) struct Pipeline<'a> {
     progress: &'a (dyn Fn(u64) + Sync),
     lanes: Vec<Lane>,
     ledger: Mutex<Ledger>,
+    sorter: Mutex<Sorter<'a>>,
     stop: Stop,
 }
 
@@ -59,7 +62,7 @@ impl<'a> Pipeline<'a> {
         sources: &'a [Source],
         origins: Vec<Origin>,
         destination: &'a dyn Destination,
-        rejects: Rejects,
+        rejects_folder: &'a Path,
         bytes_read: &'a ByteCount,
         progress: &'a (dyn Fn(u64) + Sync),
     ) -> Self {
@@ -72,8 +75,10 @@ impl<'a> Pipeline<'a> {
         }
         lanes.extend((!files.is_empty()).then(|| Lane::new(files, false)));
         let summary = Summary { inputs: sources.iter().map(Source::summary).collect(), ..Summary::default() };
+        let rejects = Rejects::new(rejects_folder);
+        let sorter = Mutex::new(Sorter::new(rejects_folder.parent().unwrap_or(rejects_folder)));
         let ledger = Mutex::new(Ledger { summary, rejects, lines: vec![0; sources.len()] });
-        Self { sources, destination, bytes_read, progress, lanes, ledger, stop: Stop::default() }
+        Self { sources, destination, bytes_read, progress, lanes, ledger, sorter, stop: Stop::default() }
     }
 
     pub fn run(self) -> Result<Summary, IngestError> {
@@ -87,13 +92,15 @@ impl<'a> Pipeline<'a> {
                 .map(|worker| worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
                 .collect()
         });
-        let Ledger { mut summary, mut rejects, .. } = self.ledger.into_inner();
         // Whatever went wrong, what has been read should not be lost as well.
+        let drained = self.sorter.lock().drain(|sorted| self.append(sorted, false));
+        let Ledger { mut summary, mut rejects, .. } = self.ledger.into_inner();
         let (finished, synced) = (self.destination.finish(), rejects.sync());
         let mut tally = Tally::default();
         for part in tallies {
             tally.merge(part?);
         }
+        drained?;
         finished?;
         synced?;
         rejects.report(&mut summary);
@@ -158,6 +165,14 @@ impl<'a> Pipeline<'a> {
         None
     }
 
+    fn append(&self, readings: &Prepared, is_live: bool) -> Result<(), IngestError> {
+        let duplicates = if readings.is_empty() { 0 } else { self.destination.append(readings, is_live)? };
+        let summary = &mut self.ledger.lock().summary;
+        summary.readings += readings.len() as u64 - duplicates;
+        summary.duplicates += duplicates;
+        Ok(())
+    }
+
     fn store(
         &self,
         source: usize,
@@ -165,11 +180,15 @@ impl<'a> Pipeline<'a> {
         batch: &mut Batch,
         is_live: bool,
     ) -> Result<(), IngestError> {
-        let readings = batch.readings.len() as u64;
-        let duplicates = if readings > 0 { self.destination.append(&batch.readings, is_live)? } else { 0 };
+        if is_live || !batch.readings.is_scattered() {
+            self.append(&batch.readings, is_live)?;
+        } else {
+            let mut sorter = self.sorter.lock();
+            if !sorter.add(&batch.readings) {
+                sorter.drain(|sorted| self.append(sorted, false))?;
+            }
+        }
         let Ledger { summary, rejects, lines } = &mut *self.ledger.lock();
-        summary.readings += readings - duplicates;
-        summary.duplicates += duplicates;
         let first_line = lines[source] + 1;
         lines[source] += chunk.line_count();
         let (mut line, mut counted) = (first_line, 0);
@@ -193,12 +212,12 @@ impl<'a> Pipeline<'a> {
 }
 
 /// Stops the other workers if this one fails or panics, since they would wait for its turn forever.
-struct Exit<'a> {
-    pipeline: &'a Pipeline<'a>,
+struct Exit<'p, 'a> {
+    pipeline: &'p Pipeline<'a>,
     is_orderly: bool,
 }
 
-impl Drop for Exit<'_> {
+impl Drop for Exit<'_, '_> {
     fn drop(&mut self) {
         if !self.is_orderly {
             self.pipeline.stop.raise();

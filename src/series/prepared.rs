@@ -129,6 +129,12 @@ impl Prepared {
         })
     }
 
+    /// Whether there are many readings, and over one in eight is of an earlier hour than the one before it.
+    pub(crate) fn is_scattered(&self) -> bool {
+        let steps_back = self.labels.windows(2).filter(|pair| pair[1].1.hour() < pair[0].1.hour());
+        self.len() >= 100 && steps_back.count() * 8 > self.len()
+    }
+
     #[inline]
     pub(super) fn labels(&self) -> impl Iterator<Item = (Name<'_>, Time)> {
         self.labels.iter().map(|(device, time)| {
