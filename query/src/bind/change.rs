@@ -62,6 +62,7 @@ impl Binder<'_> {
             (target, matches!(change.action, syntax::Action::Merge(_)));
         Ok((
             Change {
+                on_vectors: None,
                 collection,
                 name,
                 slot,

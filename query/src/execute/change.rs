@@ -44,7 +44,7 @@ impl Runner<'_> {
         }
         let (mut batch, mut touched, mut memory) =
             (Batch::default(), HashSet::default(), self.budget().reservation());
-        let found = self.steps(&change.steps, &mut |runner| {
+        let mut take = |runner: &mut Self| {
             let Some(action) = runner.action(change)? else { return MORE };
             page.offer(|| {
                 let write = match runner.write_for(change, action) {
@@ -80,7 +80,11 @@ impl Runner<'_> {
                 }
                 MORE
             })
-        });
+        };
+        let found = match &change.on_vectors {
+            Some(block) => self.rows(block, None, &mut take),
+            None => self.steps(&change.steps, &mut take),
+        };
         found.and_then(|_| self.flush(change, batch, row))
     }
 

@@ -2,7 +2,7 @@
 
 use settee_storage::{Collection, Keyspace};
 
-use super::{Binding, Expr, Slot, Step};
+use super::{Binding, Block, Expr, Slot, Step};
 use crate::value::Needs;
 
 pub(crate) struct Change {
@@ -15,6 +15,8 @@ pub(crate) struct Change {
     pub offset: Option<Expr>,
     pub limit: Option<Expr>,
     pub steps: Vec<Step>,
+    /// The same steps with a pipeline, if that can find the documents to change.
+    pub on_vectors: Option<Box<Block>>,
     /// For each row, the first that applies is taken.
     pub actions: Vec<(Option<Expr>, Action)>,
     /// Whether changing a document twice is an error, as in MERGE.

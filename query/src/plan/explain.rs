@@ -116,18 +116,7 @@ impl Layout {
             ));
         }
         all.extend(self.page(&block.offset, &block.limit));
-        let vectors = block.pipeline.as_ref().map_or(Value::Missing, |pipeline| {
-            let stages = [
-                ("Scan", true),
-                ("Unnest", pipeline.element.is_some()),
-                ("Filter", !pipeline.tests.is_empty()),
-                ("Group", pipeline.grouping.is_some()),
-                ("Distinct", pipeline.is_distinct),
-                ("Order", pipeline.sort_key.is_some() && block.limit.is_some()),
-            ];
-            stages.into_iter().filter(|(_, is_there)| *is_there).map(|(name, _)| Value::from(name)).collect()
-        });
-        operator("Sequence", [("on_vectors", vectors), ("~children", all.into())])
+        operator("Sequence", [("on_vectors", stages_on_vectors(block)), ("~children", all.into())])
     }
 
     fn page(&self, offset: &Option<Expr>, limit: &Option<Expr>) -> Vec<Value> {
@@ -241,6 +230,21 @@ impl Layout {
             ));
         }
         all.extend(change.returning.iter().map(|result| self.with_expr("Project", None, result)));
-        sequence(all)
+        let vectors = change.on_vectors.as_deref().map_or(Value::Missing, stages_on_vectors);
+        operator("Sequence", [("on_vectors", vectors), ("~children", all.into())])
     }
+}
+
+fn stages_on_vectors(block: &Block) -> Value {
+    block.pipeline.as_ref().map_or(Value::Missing, |pipeline| {
+        let stages = [
+            ("Scan", true),
+            ("Unnest", pipeline.element.is_some()),
+            ("Filter", !pipeline.tests.is_empty()),
+            ("Group", pipeline.grouping.is_some()),
+            ("Distinct", pipeline.is_distinct),
+            ("Order", pipeline.sort_key.is_some() && block.limit.is_some()),
+        ];
+        stages.into_iter().filter(|(_, is_there)| *is_there).map(|(name, _)| Value::from(name)).collect()
+    })
 }

@@ -22,6 +22,9 @@ pub(crate) fn optimize(program: &mut Program, context: &Context) {
     }
     needs::narrow_reads(program);
     program.work.parts(&mut |part| super::vectorize::vectorize(part, &mut program.layout, &context.snapshot));
+    if let Work::Change(change) = &mut program.work {
+        super::vectorize::vectorize_change(change, &mut program.layout, &context.snapshot);
+    }
 }
 
 /// Likewise for expressions that are worked out for each document of a join.

@@ -6,7 +6,9 @@ use settee_storage::{Collection, Snapshot};
 
 use super::nodes::renew_memos;
 use super::pipeline::{Grouping, NodeId, Output, Pipeline, Test};
-use super::{Access, Block, Body, Comprehension, Expr, Join, Layout, Part, Slot, Slots, Source, Step};
+use super::{
+    Access, Block, Body, Change, Comprehension, Expr, Join, Layout, Part, Slot, Slots, Source, Step,
+};
 use crate::Text;
 use crate::syntax::ComprehensionKind;
 
@@ -20,6 +22,17 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
     if let Body::Block(block) = &mut query.body {
         block.pipeline = pipeline(block, layout, snapshot).map(Box::new);
     }
+}
+
+/// Has vectors test the conditions of an UPDATE or a DELETE, so that only the documents that pass are read.
+pub(super) fn vectorize_change(change: &mut Change, layout: &mut Layout, snapshot: &Snapshot) {
+    if !matches!(&change.steps[..], [Step::Join(join), ..] if join.slot == change.slot) {
+        return;
+    }
+    // A result that is the whole document has it loaded for each row, along with its metadata.
+    let mut block = Block::new(change.steps.clone(), Expr::Variable(change.slot));
+    block.pipeline = pipeline(&mut block, layout, snapshot).map(Box::new);
+    change.on_vectors = block.pipeline.is_some().then(|| Box::new(block));
 }
 
 pub(super) fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {

@@ -115,6 +115,52 @@ fn vectors_give_what_rows_give() {
 }
 
 #[test]
+fn a_change_on_vectors_reaches_the_documents_that_rows_select() {
+    let (mut changed, mut on_vectors) = (0, 0);
+    for seed in seeds() {
+        let mut data = Data::new(seed);
+        let engine = Engine::new(data.store.clone());
+        let run = |text: String, min_items_for_vectors| {
+            let request = Request { min_items_for_vectors, preserve_expiry: true, ..plain() };
+            rows(&engine, &Statement { text, is_ordered: false }, request)
+        };
+        for change in ["UPDATE readings b SET b.seen = 1"; 7].into_iter().chain(["DELETE FROM readings b"]) {
+            data.change();
+            let condition =
+                format!("WHERE b.serial IS VALUED AND {}", statements::condition(&mut data.random));
+            let keys = format!("SELECT RAW META(b).id FROM readings b {condition}");
+            let Ok(expected) = run(keys, usize::MAX) else { continue };
+            let change = format!("{change} {condition} RETURNING RAW META(b).id");
+            assert_eq!(run(change.clone(), 0).as_ref(), Ok(&expected), "seed {seed}: {change}");
+            changed += expected.as_array().unwrap().len();
+            on_vectors += usize::from(show(&run(format!("EXPLAIN {change}"), 0)).contains("on_vectors"));
+        }
+    }
+    assert!(changed > 500 && on_vectors > 10, "{changed}, {on_vectors}");
+}
+
+#[test]
+fn a_few_large_documents_are_worth_vectors() {
+    let store = settee_storage::Store::temp().unwrap();
+    let (readings, mut random) =
+        (store.ensure_collection("default._default.readings").unwrap(), fastrand::Rng::with_seed(1));
+    let numbers = Vec::from_iter((0..60_000).map(|_| i64::from(random.u32(..))));
+    for (key, numbers) in numbers.chunks(20_000).enumerate() {
+        let elements = Vec::from_iter(numbers.iter().map(|number| format!(r#"{{"n":{number}}}"#)));
+        readings.upsert(key.to_string(), format!(r#"{{"readings":[{}]}}"#, elements.join(","))).unwrap();
+    }
+    store.flush().unwrap();
+    let (engine, sum) = (Engine::new(store), "SELECT RAW SUM(r.n) FROM readings b UNNEST b.readings r");
+    let first =
+        |text| engine.query(&Request { scope: Some(data::scope()), ..Request::new(text) }).unwrap().remove(0);
+    assert_eq!(first(sum.to_owned()), numbers.iter().sum::<i64>().into());
+    assert_eq!(
+        first(format!("EXPLAIN ANALYZE {sum}")).field("profile").field("rows_on_vectors").as_i64(),
+        Some(60_000)
+    );
+}
+
+#[test]
 fn spilling_gives_what_memory_gives() {
     for (first, min_items_for_vectors) in [(1, 0), (2, usize::MAX)] {
         let tiny = |request| Request { memory_limit: TINY_BUDGET, min_items_for_vectors, ..request };

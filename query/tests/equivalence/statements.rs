@@ -73,6 +73,11 @@ struct Maker<'a> {
     values: Vec<&'static str>,
 }
 
+/// A condition on `readings b`.
+pub fn condition(random: &mut Rng) -> String {
+    Maker { random, values: OF_BUCKETS.to_vec() }.condition(false)
+}
+
 pub fn random(random: &mut Rng) -> Statement {
     let mut maker = Maker { random, values: OF_BUCKETS.to_vec() };
     let mut from = String::from("FROM readings b");

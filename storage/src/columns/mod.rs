@@ -22,6 +22,8 @@ use crate::{Collection, Result, Snapshot};
 
 /// Enough pages that a block's fixed costs are small, and few enough that its columns stay in a core's cache.
 const PAGES_PER_BLOCK: usize = 512;
+/// Large documents make large pages, of which a block has fewer.
+const BYTES_PER_BLOCK: u64 = 2 << 20;
 
 /// A collection's items at one moment.
 #[derive(Default)]
@@ -37,10 +39,12 @@ pub struct Blocks<'a> {
 }
 
 impl Snapshot {
-    /// Whether a collection has about this many items or more. Deleted and replaced ones may count.
+    /// Whether a collection has about this many items or more. A large one counts as several, and deleted and
+    /// replaced ones may count.
     pub fn has_about(&self, collection: &Collection, items: usize) -> Result<bool> {
         Ok(self.view.has_at_least(self.id_of(collection)?, items))
     }
+
     /// The layout that most of a collection's documents seem to have, unless none of them is sealed yet.
     pub fn usual_layout(&self, collection: &Collection) -> Result<Option<Layout>> {
         let segments = self.view.partitions(self.id_of(collection)?).flat_map(|(_, segments)| segments);
@@ -69,7 +73,8 @@ impl Snapshot {
             for (segment, hidden) in part.segments {
                 all.segments_read += 1;
                 let pages = segment.pages()?;
-                let size = pages.div_ceil(pages.div_ceil(PAGES_PER_BLOCK));
+                let by_bytes = segment.info.len.div_ceil(BYTES_PER_BLOCK) as usize;
+                let size = pages.div_ceil(pages.div_ceil(PAGES_PER_BLOCK).max(by_bytes));
                 let block =
                     |first| Block::new(view, segment.clone(), first..pages.min(first + size), hidden.clone());
                 all.blocks.extend((0..pages).step_by(size).map(block));

@@ -37,12 +37,14 @@ impl View {
         all.map(|((_, partition), segments)| (*partition, &segments[..]))
     }
 
-    /// Whether the collection has at least this many versions, live or not.
+    /// Whether the collection has at least this many versions, live or not. In a segment, so many
+    /// bytes also count as one.
     pub fn has_at_least(&self, collection: CollectionId, versions: usize) -> bool {
+        const BYTES_PER_VERSION: u64 = 64;
         let stored = self
             .partitions(collection)
             .flat_map(|(_, segments)| segments)
-            .map(|segment| segment.info.entries as usize);
+            .map(|segment| segment.info.entries.max(segment.info.len / BYTES_PER_VERSION) as usize);
         let unsealed = self
             .layers
             .recent
