@@ -162,7 +162,10 @@ impl Appender {
         arrival.bucket.write(&mut self.key);
         let most_parts = self.most_parts.map_or_else(|| transaction.mark(arrival.readings), Ok)?;
         self.most_parts = Some(most_parts);
-        if most_parts > 1 && restore_parts(transaction, arrival, most_parts)? {
+        if most_parts > 1
+            && !self.known.is_checked(&self.key)
+            && restore_parts(transaction, arrival, most_parts)?
+        {
             self.known.forget(&self.key);
         }
         if !self.known.contains(&self.key) && self.create(transaction, arrival)? {

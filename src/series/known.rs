@@ -109,6 +109,11 @@ impl KnownBuckets {
         !self.buckets.is_empty() && self.buckets.contains_key(key)
     }
 
+    /// Whether nothing but this appender has changed the store since the bucket's parts were last looked at.
+    pub fn is_checked(&self, key: &[u8]) -> bool {
+        self.buckets.get(key).is_some_and(|known| known.checked_in == self.run)
+    }
+
     pub fn forget(&mut self, key: &[u8]) {
         self.buckets.remove(key);
     }

@@ -120,6 +120,18 @@ fn a_full_bucket_continues_in_the_item_that_it_names() {
 }
 
 #[test]
+fn a_device_was_last_seen_at_its_newest_reading_in_any_part() {
+    let large = |minute| reading(minute, format!("\"{}\"", "x".repeat(MAX_VALUE_BYTES / 2)));
+    let fixture = Fixture::new();
+    for (readings, last_seen) in
+        [(vec![large(30), large(10)], 30), (vec![reading(20, 1)], 30), (vec![reading(40, 1)], 40)]
+    {
+        fixture.add(&readings);
+        assert_eq!(fixture.device("d")["lastSeen"], format!("2026-12-01T08:{last_seen}:00Z"));
+    }
+}
+
+#[test]
 fn the_largest_reading_fits_beside_the_longest_name() {
     let (fixture, device) = (Fixture::new(), "\u{1}".repeat(MAX_DEVICE_BYTES));
     let largest = reading(1, format!("\"{}\"", "x".repeat(MAX_READING_BYTES - reading(1, "\"\"").len())));
