@@ -14,6 +14,8 @@ use super::time::{Utc, join_date_and_clock};
 
 const SAMPLE_LINES: usize = 1_000;
 const MAX_PAIRS: usize = 1_000;
+/// Up to this many keys, comparing each with the others is quicker than hashing.
+const FEW_PAIRS: usize = 16;
 /// What the summary calls the number that ends a line.
 const TIMESTAMP: &str = "timestamp";
 
@@ -141,9 +143,17 @@ pub(super) fn write_reading(
         missing.has_text(pair.value.as_bytes())
             || (!pair.is_text && missing.has_number(pair.value.as_bytes()))
     };
-    for (at, pair) in pairs.iter().enumerate().filter(|(_, pair)| !is_missing(pair)) {
+    let mut counts = foldhash::HashMap::<&str, usize>::default();
+    for (at, pair) in pairs.iter().enumerate() {
+        let repeats = if pairs.len() <= FEW_PAIRS {
+            pairs[..at].iter().filter(|earlier| earlier.key == pair.key).count()
+        } else {
+            *counts.entry(&pair.key).and_modify(|count| *count += 1).or_default()
+        };
+        if is_missing(pair) {
+            continue;
+        }
         json.push(b',');
-        let repeats = pairs[..at].iter().filter(|earlier| earlier.key == pair.key).count();
         match (&*pair.key, repeats) {
             ("ts", 0) => push_string(json, &free_name(RAW_TS, |name| pairs.iter().any(|it| it.key == name))),
             (key, 0) => push_string(json, key),

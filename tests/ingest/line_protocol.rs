@@ -30,6 +30,14 @@ fn shared_keys_are_all_kept() {
 }
 
 #[test]
+fn shared_keys_are_found_among_many() {
+    let others: String = (0..30).map(|number| format!(",f{number}=0")).collect();
+    let outcome = read(format!("m,v=a v=1{others} 1706695200\nm,v=a v=1{others},v=2 1706695201"));
+    assert_eq!([outcome.values("v_2"), outcome.values("f29")], [["1"], ["0"]]);
+    assert!(outcome.reason(0).contains("is repeated"));
+}
+
+#[test]
 fn the_measurement_is_the_device_only_on_request() {
     assert_eq!(read("m v=1 1706695200").devices, ["probe"]);
     let options = IngestOptions { device: Some(Device::Field("measurement".into())), ..defaults() };
