@@ -1,5 +1,7 @@
 //! Tells JSON from other bytes.
 
+use crate::codec::word_at;
+
 /// Whether `bytes` is exactly one JSON value in UTF-8, with any whitespace around it.
 pub fn is_json(bytes: &[u8]) -> bool {
     simdutf8::basic::from_utf8(bytes)
@@ -7,8 +9,33 @@ pub fn is_json(bytes: &[u8]) -> bool {
 }
 
 /// The index just past the closing quote of the string that opens at `start`.
+#[inline]
 pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that is set is in the word's first byte of that value.
+    let matches = |word: u64, byte: u8| {
+        let differences = word ^ (ONES * u64::from(byte));
+        differences.wrapping_sub(ONES) & !differences & ONES << 7
+    };
+    // Most strings end sooner than a call of `memchr` would begin.
     let mut at = start + 1;
+    for _ in 0..4 {
+        let word = word_at(json, at);
+        match matches(word, b'"') | matches(word, b'\\') {
+            0 => at += 8,
+            found => {
+                at += found.trailing_zeros() as usize / 8;
+                if json[at] == b'"' {
+                    return Some(at + 1);
+                }
+                break;
+            }
+        }
+    }
+    rest_of_string(json, at)
+}
+
+fn rest_of_string(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
         if json[at] == b'"' {
@@ -45,4 +72,22 @@ pub(crate) fn nesting(json: &[u8]) -> usize {
         (at, deepest) = (at + 1, deepest.max(depth));
     }
     deepest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_string_ends_at_its_first_bare_quote_whatever_its_length() {
+        for before in 0..40 {
+            for middle in ["", "\\\"", "\\\\", "#]é"] {
+                let string = format!("\"{}{middle}\"", "a".repeat(before));
+                for after in ["", ",\"next\\n\":1}"] {
+                    assert_eq!(string_end(format!(" {string}{after}").as_bytes(), 1), Some(1 + string.len()));
+                }
+                assert_eq!(string_end(&string.as_bytes()[..string.len() - 1], 0), None);
+            }
+        }
+    }
 }
