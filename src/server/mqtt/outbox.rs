@@ -4,6 +4,10 @@ use super::packet::Version;
 use super::reason::Reason;
 use super::{MAX_PACKET_BYTES, RECEIVE_MAXIMUM};
 
+/// How many messages a broker may have in flight. A restarted mosquitto remembers how far only this many had
+/// got, and publishes the others anew, even at QoS 2.
+const BROKER_WINDOW: u16 = 20;
+
 pub const PUBACK: u8 = 0x40;
 pub const PUBREC: u8 = 0x50;
 pub const PUBCOMP: u8 = 0x70;
@@ -101,7 +105,7 @@ impl Outbox {
     /// It asks for no limit on packets, since a broker would drop a larger one without a word.
     pub fn connect(&mut self, hello: &Hello) {
         let flags = u8::from(hello.user.is_some()) << 7 | u8::from(hello.password.is_some()) << 6;
-        let (expiry, window) = (hello.session_expiry.to_be_bytes(), RECEIVE_MAXIMUM.to_be_bytes());
+        let (expiry, window) = (hello.session_expiry.to_be_bytes(), BROKER_WINDOW.to_be_bytes());
         let properties = self.properties(&[&[0x11][..], &expiry, &[0x21], &window].concat());
         let names = [Some(hello.client_id), hello.user, hello.password].into_iter().flatten().flat_map(text);
         let start =
