@@ -40,12 +40,12 @@ pub(super) fn time_in(object: &[u8], name: &str) -> Option<Timestamp> {
     jiff::fmt::temporal::DateTimeParser::new().parse_timestamp(text).ok()
 }
 
-/// One part of a bucket, and each item that it continues in.
+/// A bucket and each item that it continues in.
 pub(super) fn parts<'a>(
     bucket: BucketKey<'a>,
     mut get: impl FnMut(&[u8]) -> Result<Option<Item>> + 'a,
 ) -> impl Iterator<Item = Result<SharedItem>> + 'a {
-    (bucket.part..)
+    (1..)
         .map_while(move |part| get(&bucket.part(part).to_vec()).transpose())
         .map(|item| item.map(SharedItem::from))
 }

@@ -77,26 +77,23 @@ pub(super) fn outranks(last_seen: Timestamp, time: Timestamp, present: Timestamp
     last_seen <= present && (time < last_seen || time > present)
 }
 
-/// An hour, and the first of its bucket's parts that has to be read.
-type Start = (Hour, u32);
-
 /// The latest hours in which one device has buckets.
 #[derive(Default)]
 struct Latest {
     device: Vec<u8>,
     /// The last two that have begun, latest first: all of the latest's readings may be from the future.
-    begun: [Option<Start>; 2],
-    future: Option<Start>,
+    begun: [Option<Hour>; 2],
+    future: Option<Hour>,
 }
 
 impl Latest {
     /// Hours come in order.
     #[inline]
-    fn add(&mut self, BucketKey { hour, part, .. }: BucketKey<'_>, present: Hour) {
-        match &mut self.begun[0] {
-            _ if hour > present => self.future = Some((hour, 1)),
-            Some((latest, first)) if *latest == hour => *first = part.min(*first),
-            _ => self.begun = [Some((hour, part)), self.begun[0]],
+    fn add(&mut self, hour: Hour, present: Hour) {
+        if hour > present {
+            self.future = Some(hour);
+        } else if self.begun[0] != Some(hour) {
+            self.begun = [Some(hour), self.begun[0]];
         }
     }
 }
@@ -128,7 +125,7 @@ impl CatchUp<'_> {
                 }
                 changed.push(Latest { device: bucket.device.into(), ..Latest::default() });
             }
-            changed.last_mut().into_iter().for_each(|latest| latest.add(bucket, present));
+            changed.last_mut().into_iter().for_each(|latest| latest.add(bucket.hour, present));
         }
         if !(self.update_all(&snapshot, &changed)? && complete) {
             return Ok(None);
@@ -168,11 +165,11 @@ impl CatchUp<'_> {
     /// clock is ahead, and its other hours are searched too; failing those, the future will have to do.
     fn newest(&self, snapshot: &Snapshot, changed: &Latest) -> Result<Option<(Timestamp, Bytes)>> {
         let device = &changed.device[..];
-        let search = |hours: &[Option<Start>], limit| {
+        let search = |hours: &[Option<Hour>], limit| {
             let mut found = hours
                 .iter()
                 .flatten()
-                .map(|&(hour, part)| self.newest_in(snapshot, BucketKey { device, hour, part }, limit));
+                .map(|&hour| self.newest_in(snapshot, BucketKey { device, hour, part: 1 }, limit));
             found.find_map(Result::transpose).transpose()
         };
         if changed.future.is_none()
@@ -185,7 +182,7 @@ impl CatchUp<'_> {
         while let Some(key) = keys.next_key()? {
             BucketKey::parse(key)
                 .filter(|bucket| bucket.device == device)
-                .inspect(|bucket| all.add(*bucket, present));
+                .inspect(|bucket| all.add(bucket.hour, present));
         }
         search(&all.begun, self.present)?
             .map_or_else(|| search(&[all.future, all.begun[0]], Timestamp::MAX), |found| Ok(Some(found)))
