@@ -5,11 +5,10 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use itertools::{Either, Itertools};
-use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::IngestError;
-use crate::series::{Prepared, SeriesError};
+use crate::series::{Prepared, SeriesError, Time};
 
 /// The text that is sorted in memory at a time.
 const RUN_BYTES: usize = 32 << 20;
@@ -41,7 +40,7 @@ impl<'a> Sorter<'a> {
     /// Returns false if there is no room for more until it has been drained.
     pub fn add(&mut self, batch: &Prepared) -> bool {
         for (device, time, json) in batch.readings() {
-            let (key, start) = (key_of(device, time), self.records.len() as u32);
+            let (key, start) = (key_of(device, time.into()), self.records.len() as u32);
             let lens = [device.len(), device.len() + json.len()].map(|len| (len as u32).to_le_bytes());
             for part in [&key.to_le_bytes(), lens.as_flattened(), device.as_bytes(), json] {
                 self.records.extend_from_slice(part);
@@ -119,17 +118,16 @@ fn read_record(run: &mut impl Read) -> io::Result<Record> {
     Ok(Record { key: Key::from_le_bytes(std::array::from_fn(|at| head[at])), device_len: len(16), text })
 }
 
-fn key_of(device: &str, time: Timestamp) -> Key {
-    // A time before 1970 has a negative fraction.
-    let fraction = i64::from(time.subsec_nanosecond());
-    let second = time.as_second() + fraction.div_euclid(1_000_000_000);
-    let nanos = second.rem_euclid(3600) * 1_000_000_000 + fraction.rem_euclid(1_000_000_000);
-    let hour = (second.div_euclid(3600) - i64::from(i32::MIN)) as Key;
+fn key_of(device: &str, time: Time) -> Key {
+    let nanos = time.second.rem_euclid(3600) * 1_000_000_000 + i64::from(time.nanos);
+    let hour = (time.hour() - i64::from(i32::MIN)) as Key;
     hour << 96 | Key::from(xxh3_64(device.as_bytes()) >> 16) << 48 | nanos as Key
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
 
     type Reading = (String, Timestamp, Vec<u8>);

@@ -15,7 +15,7 @@ pub(super) const SECONDS_PER_HOUR: i64 = 3600;
 
 /// An instant that a [`Timestamp`] can hold, in a form that is quicker to make and to place in its hour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Time {
+pub(crate) struct Time {
     pub second: i64,
     /// Never negative, also before 1970.
     pub nanos: u32,

@@ -32,6 +32,7 @@ pub use derived::{AnomalyShare, Derived, MAX_ROLLUP_FIELDS};
 pub(crate) use derived::{Deriver, daily};
 pub(crate) use devices::attach_all;
 pub use forwarding::{ForwardStatus, Forwarding, Refusal};
+pub(crate) use key::Time;
 pub use migrate::{Leftover, MigrateOptions, Migrated, Migration};
 pub use prepared::{BadReading, MAX_DEVICE_BYTES, MAX_NESTING, MAX_READING_BYTES, Prepared};
 pub use read::{Reading, Readings};
