@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use ecow::EcoVec;
+use settee_storage::subdoc::{container_end, scan_string};
 
 use super::{MAX_DEPTH, Needs, Object, Text, Value};
 use crate::{Error, Result};
@@ -198,29 +199,10 @@ impl<'a> Reader<'a> {
     /// What is between the quotes of the string that starts here, and whether that has an escape.
     #[inline]
     fn string(&mut self) -> Option<(&'a [u8], bool)> {
-        const ONES: u64 = u64::from_le_bytes([1; 8]);
-        let (start, mut is_escaped) = (self.at + 1, false);
-        let mut at = start;
-        loop {
-            // Eight bytes at a time: the lowest bit that is set is in the first quote or backslash.
-            while let Some(bytes) = self.json.get(at..)?.first_chunk() {
-                let word = u64::from_le_bytes(*bytes);
-                let [quotes, backslashes] = [b'"', b'\\'].map(|byte| word ^ (ONES * u64::from(byte)));
-                let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-                let found = zeros(quotes) | zeros(backslashes);
-                at += found.trailing_zeros() as usize / 8;
-                if found != 0 {
-                    break;
-                }
-            }
-            match *self.json.get(at)? {
-                b'"' => break,
-                b'\\' => (at, is_escaped) = (at + 2, true),
-                _ => at += 1,
-            }
-        }
-        self.at = at + 1;
-        Some((&self.json[start..at], is_escaped))
+        let start = self.at + 1;
+        let (end, is_escaped) = scan_string(self.json, self.at)?;
+        self.at = end;
+        Some((&self.json[start..end - 1], is_escaped))
     }
 
     #[inline]
@@ -234,17 +216,12 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn skip(&mut self) -> Option<()> {
-        let mut depth = 0_usize;
-        loop {
-            match self.peek()? {
-                b'"' => drop(self.string()?),
-                b'{' | b'[' => (depth, self.at) = (depth + 1, self.at + 1),
-                b'}' | b']' => (depth, self.at) = (depth.checked_sub(1)?, self.at + 1),
-                _ => drop(self.word()),
-            }
-            if depth == 0 {
-                return Some(());
-            }
+        match self.peek()? {
+            b'"' => drop(self.string()?),
+            b'{' | b'[' => self.at = container_end(self.json, self.at, usize::MAX).ok()?,
+            b'}' | b']' => return None,
+            _ => drop(self.word()),
         }
+        Some(())
     }
 }

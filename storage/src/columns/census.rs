@@ -5,12 +5,16 @@
 //! segment in memory. All of this is kept from one scan to the next, which then pays only for what has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Weak};
+use std::panic::resume_unwind;
+use std::sync::{Arc, LazyLock, Weak};
+use std::thread::{self, ScopedJoinHandle};
 
 use crate::catalog::CollectionId;
-use crate::engine::{Recent, View};
+use crate::engine::{Merge, Recent, View, join_as_rows};
+use crate::memtable::Chain;
 use crate::partition::Partition;
 use crate::segment::{KeyHash, Output, Segment, SegmentCursor, SegmentWriter};
+use crate::version::Form;
 use crate::{Error, Result};
 
 /// Fewer loose items than this are read one by one.
@@ -18,6 +22,10 @@ const MAX_LOOSE: usize = 16;
 /// A larger item stays loose, since a few bytes of change would have all of it copied.
 const MAX_COPIED_ITEM: u32 = 256 << 10;
 const MAX_COPIED_BYTES: usize = 256 << 20;
+/// This many are worth a thread to copy them, and a block of their own.
+const MANY_ITEMS: usize = 4096;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// For each page of a segment, a bit for each hidden version.
 pub(super) type Hidden = Option<Arc<Vec<u32>>>;
@@ -141,8 +149,10 @@ impl Counting<'_> {
             if changed.is_empty() && known.is_none_or(|state| !state.has_unsealed) && !is_wanted(segments)? {
                 continue;
             }
-            let mut state =
-                census.partitions.remove(&partition).map_or_else(|| merged(segments).map(Arc::new), Ok)?;
+            let mut state = census
+                .partitions
+                .remove(&partition)
+                .map_or_else(|| self.merged(partition, segments).map(Arc::new), Ok)?;
             if !changed.is_empty() {
                 Arc::make_mut(&mut state).loosen(segments, changed)?;
             }
@@ -159,19 +169,17 @@ impl Counting<'_> {
         Ok(parts)
     }
 
-    /// Copies the loose items into a new segment, along with those of earlier copies that are not much larger.
+    /// Copies the loose items into new segments, along with those of small earlier copies that are not much larger.
     fn copy_loose(&self, state: &mut State, partition: Partition) -> Result<()> {
         let visible = |(segment, hidden): &(Arc<Segment>, Hidden)| {
-            segment.info.entries as usize
-                - hidden
-                    .iter()
-                    .flat_map(|masks| masks.iter())
-                    .map(|mask| mask.count_ones() as usize)
-                    .sum::<usize>()
+            let masks = hidden.iter().flat_map(|masks| masks.iter());
+            segment.info.entries as usize - masks.map(|mask| mask.count_ones() as usize).sum::<usize>()
         };
         state.copies.retain(|copy| visible(copy) > 0);
         let mut keys = Vec::from_iter(std::mem::take(&mut state.loose));
-        while let Some((segment, hidden)) = state.copies.pop_if(|copy| visible(copy) <= 2 * keys.len()) {
+        while let Some((segment, hidden)) =
+            state.copies.pop_if(|copy| visible(copy) <= MANY_ITEMS.min(2 * keys.len()))
+        {
             let mut cursor = SegmentCursor::from(&segment, std::ops::Bound::Unbounded)?;
             while let Some(at) = &mut cursor {
                 if !is_hidden(&hidden, at.position()) {
@@ -182,48 +190,108 @@ impl Counting<'_> {
         }
         keys.sort();
 
-        let (view, collection) = (self.view, self.collection);
-        let partitioning = view.catalog().partitioning(collection).unwrap_or_default();
-        let (mut output, mut room) = (Output::in_memory(), MAX_COPIED_BYTES);
-        let mut writer = SegmentWriter::new(&mut output, collection, partitioning, partition, keys.len())?;
-        for key in keys {
-            let Some(meta) = view.meta(collection, &key)?.filter(|meta| meta.removal().is_none()) else {
-                continue;
-            };
-            match room.checked_sub(meta.size as usize).filter(|_| meta.size <= MAX_COPIED_ITEM) {
-                Some(left) => (room, _) = (left, view.copy_into(&mut writer, collection, &key, meta)?),
-                None => _ = state.loose.insert(key),
-            }
+        let threads = (keys.len() / MANY_ITEMS).clamp(1, *CORES);
+        let copy = |keys| self.copy(partition, keys, MAX_COPIED_BYTES / threads);
+        let copies = thread::scope(|scope| {
+            let mut shares = keys.chunks(keys.len().div_ceil(threads));
+            let (own, others) =
+                (shares.next(), Vec::from_iter(shares.map(|keys| scope.spawn(|| copy(keys)))));
+            let join = |other: ScopedJoinHandle<_>| other.join().unwrap_or_else(|cause| resume_unwind(cause));
+            own.map(copy).into_iter().chain(others.into_iter().map(join)).collect::<Result<Vec<_>>>()
+        })?;
+        for (segment, uncopied) in copies {
+            state.copies.extend(segment.map(|segment| (segment, None)));
+            state.loose.extend(uncopied);
         }
         state.uncopied = state.loose.len();
-        let info = writer.finish(view.catalog(), &[])?;
-        state.copies.extend(info.map(|info| (Arc::new(Segment::in_memory(info, output)), None)));
         Ok(())
+    }
+
+    /// Returns the keys that there was no `room` for as well.
+    fn copy(
+        &self,
+        partition: Partition,
+        keys: &[Key],
+        mut room: usize,
+    ) -> Result<(Option<Arc<Segment>>, Vec<Key>)> {
+        let (mut chain, mut uncopied) = (Chain::default(), Vec::new());
+        let segment = self.in_memory(partition, keys.len(), |writer| {
+            keys.iter().try_for_each(|key| {
+                self.view.copy_into(writer, (self.collection, key), &mut chain, |size| {
+                    let fits = size <= MAX_COPIED_ITEM && take_room(&mut room, size);
+                    uncopied.extend((!fits).then(|| key.clone()));
+                    fits
+                })
+            })
+        })?;
+        Ok((segment, uncopied))
+    }
+
+    /// The state of a partition with no unsealed writes. Arrays that have grown over several segments are joined.
+    fn merged(&self, partition: Partition, segments: &[Arc<Segment>]) -> Result<State> {
+        let mut state = State {
+            stored: segments.iter().map(|segment| (segment.info.place(), None)).collect(),
+            ..State::default()
+        };
+        let [_, newer @ ..] = segments else { return Ok(state) };
+        if newer.is_empty() {
+            return Ok(state);
+        }
+        let (mut merge, rules) = (Merge::of(segments)?, self.view.rules());
+        let (mut heads, mut key, mut room) = (Vec::new(), Vec::new(), MAX_COPIED_BYTES);
+        let most_joined = newer.iter().map(|segment| segment.info.entries as usize).sum();
+        let joined = self.in_memory(partition, most_joined, |writer| {
+            while merge.advance()? {
+                match merge.alone() {
+                    Some((_, None)) => break,
+                    Some((cursor, Some(next))) if cursor.position().1 == 0 => {
+                        cursor.skip_pages_before(next)?
+                    }
+                    Some(_) => {}
+                    None => {
+                        merge.heads(&mut heads)?;
+                        let is_whole = !heads[0].form.needs_base();
+                        for &newness in &merge.current[usize::from(is_whole)..] {
+                            hide(&mut state.stored[newer.len() - newness].1, &merge.cursors[newness])?;
+                        }
+                        if is_whole {
+                            continue;
+                        }
+                        merge.key().clone_into(&mut key);
+                        let has_base = heads[heads.len() - 1].form == Form::Array;
+                        if has_base && join_as_rows(&heads, rules) && take_room(&mut room, heads[0].meta.size)
+                        {
+                            merge.write_joined(&key, &heads, rules, writer)?;
+                        } else {
+                            state.loose.insert(key[..].into());
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        state.copies.extend(joined.map(|segment| (segment, None)));
+        Ok(state)
+    }
+
+    fn in_memory(
+        &self,
+        partition: Partition,
+        most_entries: usize,
+        fill: impl FnOnce(&mut SegmentWriter) -> Result<()>,
+    ) -> Result<Option<Arc<Segment>>> {
+        let (catalog, mut output) = (self.view.catalog(), Output::in_memory());
+        let partitioning = catalog.partitioning(self.collection).unwrap_or_default();
+        let mut writer =
+            SegmentWriter::new(&mut output, self.collection, partitioning, partition, most_entries)?;
+        fill(&mut writer)?;
+        let info = writer.finish(catalog, &[])?;
+        Ok(info.map(|info| Arc::new(Segment::in_memory(info, output))))
     }
 }
 
-/// The state of a partition with no unsealed writes.
-fn merged(segments: &[Arc<Segment>]) -> Result<State> {
-    let mut state = State {
-        stored: segments.iter().map(|segment| (segment.info.place(), None)).collect(),
-        ..State::default()
-    };
-    if segments.len() < 2 {
-        return Ok(state);
-    }
-    let mut merge = crate::engine::merge_of(segments)?;
-    while merge.advance()? {
-        let is_whole = !merge.newest().head()?.form.needs_base();
-        if !is_whole {
-            state.loose.insert(merge.key().into());
-        }
-        for &newness in &merge.current[usize::from(is_whole)..] {
-            let (cursor, hidden) =
-                (&merge.cursors[newness], &mut state.stored[segments.len() - 1 - newness].1);
-            hide(hidden, cursor)?;
-        }
-    }
-    Ok(state)
+fn take_room(room: &mut usize, bytes: u32) -> bool {
+    room.checked_sub(bytes as usize).map(|left| *room = left).is_some()
 }
 
 impl State {

@@ -5,23 +5,15 @@ use std::sync::{Arc, Weak};
 
 use super::View;
 use super::layers::{Lookup, Recent};
-use super::merge::Merge;
 use crate::catalog::CollectionId;
 use crate::columns::ColumnCache;
 use crate::item::has_expired;
 use crate::memtable::{Chain, Collapsed};
 use crate::partition::Partition;
-use crate::segment::{Segment, SegmentCursor, SegmentWriter};
+use crate::rules::Rules;
+use crate::segment::{Segment, SegmentWriter};
 use crate::version::{Form, Head};
-use crate::{Cas, Meta, Result};
-
-/// A partition's segments as one. The cursors are in the opposite order, newest first.
-pub(crate) fn merge_of(segments: &[Arc<Segment>]) -> Result<Merge<SegmentCursor>> {
-    let first = |segment| {
-        SegmentCursor::from(segment, Bound::Unbounded)?.ok_or_else(|| segment.damage("it is empty"))
-    };
-    segments.iter().rev().map(first).collect::<Result<_>>().map(Merge::new)
-}
+use crate::{Cas, Error, Meta, Result};
 
 impl View {
     pub fn columns(&self) -> &ColumnCache {
@@ -83,6 +75,10 @@ impl View {
         rules.last().map_or(0, |rule| rule.seq)
     }
 
+    pub fn rules(&self) -> &Rules {
+        &self.layers.rules
+    }
+
     pub fn apply_rules(&self, collection: CollectionId, key: &[u8], meta: &mut Meta) {
         self.layers.rules.apply(collection, key, self.seq, meta);
     }
@@ -94,31 +90,37 @@ impl View {
         }
     }
 
-    /// Adds an item's newest version, whole, to a segment. `meta` is that version's.
+    /// Adds an item's newest version, whole, to a segment, if it is not removed and its size `fits`.
     pub fn copy_into(
         &self,
         writer: &mut SegmentWriter,
-        collection: CollectionId,
-        key: &[u8],
-        meta: Meta,
+        (collection, key): (CollectionId, &[u8]),
+        chain: &mut Chain,
+        mut fits: impl FnMut(u32) -> bool,
     ) -> Result<()> {
+        let mut is_wanted = |meta: &Meta| meta.removal().is_none() && fits(meta.size);
         let lookup = Lookup { collection, key, seq: self.seq, active: None };
-        let is_copied = self.layers.search_recent(lookup, |table, entry| {
-            let mut chain = Chain::default();
-            match table.collapse(entry, self.seq, &mut chain) {
-                None => Ok(None),
-                // Its rows are at hand, so it need not be printed and split again.
-                Some((head @ Head { form: Form::Array, .. }, Collapsed::Rows)) => {
-                    writer.begin(key, &Head { meta: meta.clone(), ..head })?;
-                    table
-                        .visit(&mut chain, writer)
-                        .ok_or_else(|| self.layers.broken(key))
-                        .map(|()| Some(true))
-                }
-                Some(_) => Ok(Some(false)),
+        let is_left = self.layers.search_recent(lookup, |table, entry| {
+            match table.meta(entry, self.seq) {
+                None => return Ok(None),
+                Some(meta) if !is_wanted(&meta) => return Ok(Some(false)),
+                Some(_) => {}
             }
+            let broken = || self.layers.broken(key);
+            match table.collapse(entry, self.seq, chain).ok_or_else(broken)? {
+                (head, _) if head.form.needs_base() => return Ok(Some(true)),
+                (head, Collapsed::Text(text)) => writer.add_text(key, head, &text)?,
+                (head, Collapsed::Rows) => {
+                    writer.begin(key, &head)?;
+                    table.visit(chain, writer).ok_or_else(broken)?;
+                }
+            }
+            Ok(Some(false))
         })?;
-        if is_copied == Some(true) {
+        if !is_left.map_or_else(
+            || Ok(self.meta(collection, key)?.is_some_and(|meta| is_wanted(&meta))),
+            Ok::<_, Error>,
+        )? {
             return Ok(());
         }
         let item = self.item(collection, key)?.ok_or_else(|| self.layers.broken(key))?;

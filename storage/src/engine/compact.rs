@@ -1,6 +1,5 @@
 //! Merges a partition's newest segments into one, joining changes to their base and dropping what is dead.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use super::garbage::Garbage;
@@ -11,10 +10,8 @@ use crate::clock::unix_seconds;
 use crate::feed::Horizon;
 use crate::items::as_of;
 use crate::partition::UNDATED;
-use crate::row::Row;
-use crate::rules::Rules;
-use crate::segment::{Output, Segment, SegmentCursor, SegmentInfo, SegmentWriter};
-use crate::version::{Assembly, Form, Head, RowSink};
+use crate::segment::{Output, Segment, SegmentInfo, SegmentWriter};
+use crate::version::{Form, Head};
 use crate::{Cas, DiskClaim, Error, Result};
 
 /// Segments are merged once this many are of a like size, so a byte is rewritten about once for each
@@ -165,12 +162,7 @@ impl Engine {
             return Ok(None);
         }
         let most_entries = job.inputs.iter().map(|segment| segment.info.entries as usize).sum();
-        let cursors = job
-            .inputs
-            .iter()
-            .rev()
-            .filter_map(|segment| SegmentCursor::from(segment, Bound::Unbounded).transpose());
-        let mut merge = Merge::new(cursors.collect::<Result<_>>()?);
+        let mut merge = Merge::of(job.inputs)?;
         let mut writer = SegmentWriter::new(output, collection, partitioning, partition, most_entries)?;
         let can_wait = match job.patience {
             Patience::None => true,
@@ -187,13 +179,7 @@ impl Engine {
                 return Err(Error::Closed);
             }
             merge.key().clone_into(&mut key);
-            heads.clear();
-            for &cursor in &merge.current {
-                heads.push(merge.cursors[cursor].head()?);
-                if heads.last().is_some_and(|head| !head.form.needs_base()) {
-                    break;
-                }
-            }
+            merge.heads(&mut heads)?;
             rules.apply(collection, &key, rules_seq, &mut heads[0].meta);
             // A memtable may hold a change, such as a touch, that was made before the item expired.
             let lookup = Lookup { collection, key: &key, seq: view.seq, active: None };
@@ -202,7 +188,7 @@ impl Engine {
                 || rules.apply(collection, &key, view.seq, &mut heads[0].meta.clone())
                 || view.layers.search_recent(lookup, |_, _| Ok(Some(())))?.is_some()
             {
-                write_joined(&key, &heads, rules, &mut merge, &mut writer)?;
+                merge.write_joined(&key, &heads, rules, &mut writer)?;
             } else if job.older > 0 || !horizon.has_passed(&heads[0].meta) {
                 let tombstone =
                     Head { meta: as_of(heads[0].meta.clone(), view.now()), form: Form::Whole, base: Cas(0) };
@@ -230,56 +216,6 @@ fn full_tier(segments: &[Arc<Segment>]) -> usize {
         newer_bytes += segment.info.len;
     }
     if tier == 0 && segments.len() >= TOO_MANY_SEGMENTS { TOO_MANY_SEGMENTS / 2 } else { tier }
-}
-
-/// Writes one version with the effect of `heads`, which are those of the merge's current cursors.
-fn write_joined(
-    key: &[u8],
-    heads: &[Head],
-    rules: &Rules,
-    merge: &mut Merge<SegmentCursor>,
-    writer: &mut SegmentWriter<'_, '_>,
-) -> Result<()> {
-    let (newest, oldest) = (&heads[0], &heads[heads.len() - 1]);
-    let joined = Head { meta: newest.meta.clone(), form: oldest.form, base: oldest.base };
-    let is_fragment_of = |pair: &[Head]| {
-        pair[0].form == Form::Fragment
-            && matches!(pair[1].form, Form::Array | Form::Fragment)
-            && rules.is_base(pair[0].base, &pair[1].meta)
-            && pair[0].meta.traits.tail() == pair[1].meta.traits.tail()
-    };
-    let cursors = &merge.current[..heads.len()];
-    if heads.windows(2).all(is_fragment_of) {
-        writer.begin(key, &joined)?;
-        merge.cursors[cursors[heads.len() - 1]].visit(writer)?;
-        let mut later = cursors.iter().rev().skip(1);
-        return later.try_for_each(|&cursor| merge.cursors[cursor].visit(&mut OnlyElements(writer)));
-    }
-    let mut assembly = Assembly::default();
-    let segment = merge.cursors[cursors[0]].segment().clone();
-    let broken =
-        || segment.damage(format!("the changes to \"{}\" do not fit their base", key.escape_ascii()));
-    for (head, &cursor) in heads.iter().zip(cursors) {
-        let text = merge.cursors[cursor].text(head)?;
-        if !head.form.needs_base() {
-            let value = assembly.finish(&head.meta, text, rules).ok_or_else(broken)?;
-            return writer.add_text(key, Head { form: Form::Whole, ..joined }, &value);
-        }
-        assembly.add_change(head, text, rules).ok_or_else(broken)?;
-    }
-    let mut delta = Vec::new();
-    assembly.into_delta().ok_or_else(broken)?.encode(&mut delta);
-    writer.add_text(key, Head { form: Form::Patch, ..joined }, &delta)
-}
-
-struct OnlyElements<'a, S>(&'a mut S);
-
-impl<S: RowSink> RowSink for OnlyElements<'_, S> {
-    fn envelope(&mut self, _: Row<'_>) {}
-
-    fn element(&mut self, row: Row<'_>) {
-        self.0.element(row);
-    }
 }
 
 /// Puts each merge's result where its inputs were, and so before any segment that was sealed meanwhile.

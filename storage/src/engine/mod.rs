@@ -14,6 +14,7 @@ mod commit;
 mod compact;
 mod garbage;
 mod intact;
+mod join;
 mod layers;
 mod locate;
 mod measure;
@@ -40,8 +41,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use parking_lot::{Mutex, RwLock};
 
 pub use backup::Backup;
-pub(crate) use columns::merge_of;
+pub(crate) use join::join_as_rows;
 pub(crate) use layers::Recent;
+pub(crate) use merge::Merge;
 pub(crate) use rewind::Saved;
 pub(crate) use scan::Versions;
 pub(crate) use view::View;

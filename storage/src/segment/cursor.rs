@@ -33,6 +33,10 @@ struct Scratch {
     text: TextSink,
     key: Vec<u8>,
     places: Vec<Place>,
+    /// The segment's serial and the page that `reader` has open. Keys that are sought in order share its work.
+    open: Option<(u64, usize)>,
+    /// The entry that was last sought.
+    sought: usize,
 }
 
 thread_local! {
@@ -83,6 +87,8 @@ pub(crate) struct SegmentCursor {
     /// Whether the cache has been asked for this page, and the text at hand for some of its entries.
     asked: bool,
     rebuilt: Option<Arc<Rebuilt>>,
+    /// Whether its key comes soon after the last that this thread sought, as in a pass over many.
+    is_onward: bool,
 }
 
 /// The keys and metadata of one page, and its length.
@@ -116,8 +122,9 @@ impl SegmentCursor {
         let (mut cursor, place) = Self::search(segment, key, cache)?;
         let Ok(entry) = place else { return Ok(None) };
         cursor.entry = entry;
-        cursor.scratch.get().reader.stop_after(entry);
-
+        if !cursor.is_onward {
+            cursor.scratch.get().reader.stop_after(entry);
+        }
         Ok(Some(cursor))
     }
 
@@ -148,10 +155,7 @@ impl SegmentCursor {
         key: &[u8],
         cache: Option<&PageCache>,
     ) -> Result<(Self, Result<usize, usize>)> {
-        let opened = segment.open()?;
-        let (segment, scratch) = (segment.clone(), Pooled::take());
-        let mut cursor =
-            Self { segment, scratch, page: 0, span: 0..0, entry: 0, asked: false, rebuilt: None };
+        let (opened, mut cursor) = (segment.open()?, Self::nowhere_in(segment));
         let page = opened.page_for(key);
         let span = opened.page(page)?;
         let stored = &opened.bytes[span.start..span.end.min(span.start + PREFETCHED_BYTES)];
@@ -161,10 +165,34 @@ impl SegmentCursor {
         if cached.is_none() {
             prefetch(rest);
         }
-        cursor.open_page(page)?;
+        let before = cursor.scratch.get().open;
+        let is_same_page = before == Some((segment.serial, page));
+        if is_same_page && cursor.scratch.get().reader.resume() {
+            (cursor.page, cursor.span) = (page, span);
+        } else {
+            cursor.open_page(page)?;
+        }
         (cursor.asked, cursor.rebuilt) = (cached.is_some(), cached);
-        let place = cursor.scratch.get().reader.search(&opened.bytes[cursor.span.start..], key);
+        let Scratch { reader, sought, .. } = cursor.scratch.get();
+        let place @ (Ok(entry) | Err(entry)) = reader.search(&opened.bytes[cursor.span.start..], key);
+        cursor.is_onward = std::mem::replace(sought, entry) < entry && is_same_page
+            || before == Some((segment.serial, page.wrapping_sub(1)));
         Ok((cursor, place))
+    }
+
+    #[inline]
+    fn nowhere_in(segment: &Arc<Segment>) -> Self {
+        let (segment, scratch) = (segment.clone(), Pooled::take());
+        Self {
+            segment,
+            scratch,
+            page: 0,
+            span: 0..0,
+            entry: 0,
+            asked: false,
+            rebuilt: None,
+            is_onward: false,
+        }
     }
 
     /// Moves to the next key. After false, the cursor is of no further use.
@@ -195,13 +223,24 @@ impl SegmentCursor {
         (self.page, self.span, self.entry, self.asked, self.rebuilt) =
             (page, opened.page(page)?, 0, false, None);
         // The reader gets the bytes after the page too, so that it can load whole words up to the page's end.
-        self.scratch.get().reader.open(&opened.bytes[self.span.start..]).ok_or_else(|| self.malformed())
+        let Scratch { reader, open, .. } = self.scratch.get();
+        *open = reader.open(&opened.bytes[self.span.start..]).map(|()| (self.segment.serial, page));
+        open.map(drop).ok_or_else(|| self.malformed())
+    }
+
+    /// Moves to the last key of the pages that lie wholly before `key`, if that is further on.
+    pub fn skip_pages_before(&mut self, key: &[u8]) -> Result<()> {
+        let page = self.segment.open()?.page_for(key);
+        if page > self.page + 1 {
+            let entries = self.turn_to(page - 1)?;
+            self.move_to(entries - 1)?;
+        }
+        Ok(())
     }
 
     /// At the start of a page, but without its key.
     pub fn in_page(segment: &Arc<Segment>, page: usize) -> Result<Self> {
-        let (segment, scratch) = (segment.clone(), Pooled::take());
-        let mut cursor = Self { segment, scratch, page, span: 0..0, entry: 0, asked: false, rebuilt: None };
+        let mut cursor = Self::nowhere_in(segment);
         cursor.open_page(page).map(|()| cursor)
     }
 
@@ -284,7 +323,11 @@ impl SegmentCursor {
     #[inline]
     pub fn item(&mut self, cache: &PageCache) -> Result<Option<Item>> {
         let item = |place: &Place, bytes| place.is_whole.then(|| place.item(bytes));
-        if let Some(page) = self.rebuilt.take().map_or_else(|| self.ask(cache), |page| Ok(Some(page)))? {
+        // A pass over many keys finds each page open, and would only push others out of the cache.
+        if self.rebuilt.is_none() && !self.is_onward {
+            self.rebuilt = self.ask(cache)?;
+        }
+        if let Some(page) = self.rebuilt.take() {
             return Ok(item(&page.places[self.entry], &page.bytes));
         }
         let bytes = self.rebuild(self.entry..self.entry + 1, 0)?;
@@ -338,9 +381,7 @@ impl SegmentCursor {
         if found.is_some() || !self.segment.open()?.count_visit(self.page, cache.price()) {
             return Ok(found);
         }
-        let (segment, scratch) = (self.segment.clone(), Pooled::take());
-        let mut all = Self { segment, scratch, span: 0..0, rebuilt: None, ..*self };
-        all.open_page(self.page)?;
+        let mut all = Self::in_page(&self.segment, self.page)?;
         let entries = 0..all.scratch.get().reader.entries();
         let sizes =
             entries.clone().map(|entry| all.move_to(entry).and_then(|_| Ok(all.head()?.meta.size as usize)));

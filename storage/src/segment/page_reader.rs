@@ -54,12 +54,14 @@ pub(super) struct PageReader {
     frames: Vec<FramePlace>,
     elements: FrameReader,
     open_frame: Option<usize>,
+    /// Whether some rows have been made ready for printing, and so are fit for nothing else.
+    is_spelled: bool,
 }
 
 impl PageReader {
     pub fn open(&mut self, page: &[u8]) -> Option<()> {
         let mut reader = Reader { source: page, at: 4 };
-        (self.stage, self.entries) = (Stage::Keys, 0);
+        (self.stage, self.entries, self.is_spelled) = (Stage::Keys, 0, false);
         let entries = usize::from(reader.byte()?);
         let prefix_len = reader.sized()?.len();
         self.prefix = reader.at - prefix_len..reader.at;
@@ -94,7 +96,18 @@ impl PageReader {
 
     /// Promises that nothing after `entry` will be asked for.
     pub fn stop_after(&mut self, entry: usize) {
-        self.wanted = entry + 1;
+        if self.stage == Stage::Keys {
+            self.wanted = entry + 1;
+        }
+    }
+
+    /// Makes the reader as good as one that has just opened the page, unless it cannot keep what it has decoded.
+    #[inline]
+    pub fn resume(&mut self) -> bool {
+        if self.stage == Stage::Keys {
+            self.wanted = self.entries;
+        }
+        self.wanted == self.entries && !self.is_spelled
     }
 
     pub fn memory(&self) -> usize {
@@ -250,6 +263,7 @@ impl PageReader {
         spell: bool,
         mut each: impl FnMut(&mut FrameReader, Range<usize>, Part, &[u8]) -> Option<()>,
     ) -> Option<()> {
+        self.is_spelled |= spell;
         if self.stage < Stage::Rows {
             self.open_rows(page, schema)?;
             if spell {

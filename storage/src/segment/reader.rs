@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -19,6 +19,8 @@ use crate::{Error, KeyRange, Result};
 
 pub(crate) struct Segment {
     pub info: SegmentInfo,
+    /// No other segment in the process ever has it.
+    pub(super) serial: u64,
     path: Arc<PathBuf>,
     /// Its part of the file, or why that is not to be had.
     bytes: Result<Bytes, &'static str>,
@@ -59,8 +61,10 @@ impl Segment {
         });
         let (file, known_damage) =
             (file.unwrap_or_default(), Mutex::new(bytes.as_ref().err().map(|&why| why.into())));
+        static MADE: AtomicU64 = AtomicU64::new(0);
         Self {
             info,
+            serial: MADE.fetch_add(1, Ordering::Relaxed),
             path,
             bytes,
             file,

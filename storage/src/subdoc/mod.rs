@@ -28,5 +28,8 @@ pub(crate) use lookup::Lookups;
 pub(crate) use mutate::Mutations;
 pub(crate) use outline::{Outline, Outlines};
 pub use path::Path;
+pub(crate) use scan::first_member;
 pub use scan::{elements, members};
 pub use spec::{LookupSpec, MutateSpec};
+
+pub use crate::json::{container_end, scan_string};

@@ -60,9 +60,6 @@ impl<'a> Mutations<'a> {
                 if !spec.xattr {
                     return Err(Error::MacroOutsideXattr);
                 }
-                if matches!(spec.op, Change::Edit(Edit::AddUnique)) {
-                    return Err(Error::InvalidArgument("add-unique takes no macro"));
-                }
                 call.macros.push((step.index, Macro::parse(&spec.value)?));
             }
             // No item can hold such a value, so it is refused before it is parsed.

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::PathError;
+use crate::json::container_end;
 
 /// The byte ranges of the elements of `array`, without the space around them. None if it is no array.
 ///
@@ -18,6 +19,18 @@ pub fn elements(array: &[u8]) -> impl Iterator<Item = Range<usize>> {
 /// value. None if it is no object. Like [`elements`], this does not validate.
 pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], Range<usize>)> {
     children(object, b'{')
+}
+
+/// Where the value of the first member with this name starts. The value is not crossed.
+pub(crate) fn first_member(object: &[u8], name: &[u8]) -> Option<usize> {
+    let mut cursor = Cursor::open(object, skip_space(object, 0), b'{', usize::MAX).ok()?;
+    loop {
+        let child = cursor.next_child().ok()??;
+        if child.key == name {
+            return Some(child.value);
+        }
+        cursor.skip_value().ok()?;
+    }
 }
 
 fn children(json: &[u8], bracket: u8) -> impl Iterator<Item = (&[u8], Range<usize>)> {
@@ -54,24 +67,6 @@ pub(super) fn value_end(json: &[u8], start: usize, levels: usize) -> Result<usiz
 
 fn string_end(json: &[u8], quote: usize) -> Result<usize, PathError> {
     crate::json::string_end(json, quote).ok_or(PathError::NotJson)
-}
-
-fn container_end(json: &[u8], mut at: usize, levels: usize) -> Result<usize, PathError> {
-    let mut depth = 0;
-    loop {
-        match json.get(at).ok_or(PathError::NotJson)? {
-            b'"' => {
-                at = string_end(json, at)?;
-                continue;
-            }
-            b'[' | b'{' if depth == levels => return Err(PathError::DocumentTooDeep),
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' if depth == 1 => return Ok(at + 1),
-            b']' | b'}' => depth -= 1,
-            _ => {}
-        }
-        at += 1;
-    }
 }
 
 /// An array's element or an object's member.

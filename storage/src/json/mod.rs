@@ -1,5 +1,9 @@
-//! Tells JSON from other bytes.
+//! Tells JSON from other bytes, and finds where its parts end.
 
+mod brackets;
+
+use self::brackets::Brackets;
+use crate::PathError;
 use crate::codec::word_at;
 
 /// Whether `bytes` is exactly one JSON value in UTF-8, with any whitespace around it.
@@ -11,6 +15,12 @@ pub fn is_json(bytes: &[u8]) -> bool {
 /// The index just past the closing quote of the string that opens at `start`.
 #[inline]
 pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
+    scan_string(json, start).map(|(end, _)| end)
+}
+
+/// The index just past the closing quote of the string that opens at `start`, and whether it has an escape.
+#[inline]
+pub fn scan_string(json: &[u8], start: usize) -> Option<(usize, bool)> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     // The lowest bit that is set is in the word's first byte of that value.
     let matches = |word: u64, byte: u8| {
@@ -26,7 +36,7 @@ pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
             found => {
                 at += found.trailing_zeros() as usize / 8;
                 if json[at] == b'"' {
-                    return Some(at + 1);
+                    return Some((at + 1, false));
                 }
                 break;
             }
@@ -35,14 +45,29 @@ pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
     rest_of_string(json, at)
 }
 
-fn rest_of_string(json: &[u8], mut at: usize) -> Option<usize> {
+fn rest_of_string(json: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    let mut has_escape = false;
     loop {
         at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
         if json[at] == b'"' {
-            return Some(at + 1);
+            return Some((at + 1, has_escape));
         }
-        at += 2;
+        (at, has_escape) = (at + 2, true);
     }
+}
+
+/// The index just past the array or object that opens at `start`, which may hold `levels` levels of them.
+pub fn container_end(json: &[u8], start: usize, levels: usize) -> Result<usize, PathError> {
+    let mut depth = 0;
+    for (at, opens) in Brackets::from(json, start) {
+        match (opens, depth) {
+            (true, _) if depth == levels => return Err(PathError::DocumentTooDeep),
+            (true, _) => depth += 1,
+            (false, 0 | 1) => return Ok(at + 1),
+            (false, _) => depth -= 1,
+        }
+    }
+    Err(PathError::NotJson)
 }
 
 /// The keys at every depth of JSON or of a shape's template, with their quotes.
@@ -61,17 +86,11 @@ pub(crate) fn keys(json: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// How many arrays and objects deep `json` goes.
 pub(crate) fn nesting(json: &[u8]) -> usize {
-    let (mut at, mut depth, mut deepest) = (0, 0_usize, 0);
-    while let Some(byte) = json.get(at) {
-        match byte {
-            b'"' => at = string_end(json, at).unwrap_or(json.len()) - 1,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        (at, deepest) = (at + 1, deepest.max(depth));
-    }
-    deepest
+    let depths = Brackets::from(json, 0).scan(0_usize, |depth, (_, opens)| {
+        *depth = if opens { *depth + 1 } else { depth.saturating_sub(1) };
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -84,7 +103,8 @@ mod tests {
             for middle in ["", "\\\"", "\\\\", "#]é"] {
                 let string = format!("\"{}{middle}\"", "a".repeat(before));
                 for after in ["", ",\"next\\n\":1}"] {
-                    assert_eq!(string_end(format!(" {string}{after}").as_bytes(), 1), Some(1 + string.len()));
+                    let expected = (1 + string.len(), middle.contains('\\'));
+                    assert_eq!(scan_string(format!(" {string}{after}").as_bytes(), 1), Some(expected));
                 }
                 assert_eq!(string_end(&string.as_bytes()[..string.len() - 1], 0), None);
             }
