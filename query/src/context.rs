@@ -72,6 +72,12 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Whether there is enough in the collection for vectors to pay. They do not see a transaction's writes.
+    pub fn suits_vectors(&self, collection: &Collection) -> Result<bool> {
+        Ok(self.staged.is_none()
+            && self.snapshot.has_about(collection, self.request.min_items_for_vectors)?)
+    }
+
     pub fn allows(&self, privilege: Privilege, path: &[&str]) -> bool {
         self.request.authority.as_ref().is_none_or(|authority| authority.allows(privilege, path))
     }

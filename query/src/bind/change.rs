@@ -4,7 +4,7 @@ use settee_storage::Collection;
 
 use super::{Binder, Kind, invalid};
 use crate::context::path_of;
-use crate::plan::{Action, Change, Edit, Expr, Join, Operator, Slot, Source, Step};
+use crate::plan::{Action, Block, Change, Edit, Expr, Join, Operator, Slot, Source, Step};
 use crate::syntax::{self, Merge, NewDocument, Unary};
 use crate::{Columns, Privilege, Result, Text};
 
@@ -62,14 +62,13 @@ impl Binder<'_> {
             (target, matches!(change.action, syntax::Action::Merge(_)));
         Ok((
             Change {
-                on_vectors: None,
                 collection,
                 name,
                 slot,
                 meta,
                 offset,
                 limit,
-                steps,
+                rows: Block::new(steps, Expr::Variable(slot)),
                 actions,
                 once_each,
                 returning,

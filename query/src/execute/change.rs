@@ -27,6 +27,7 @@ struct Batch {
 impl Runner<'_> {
     pub(super) fn change(&mut self, change: &Change, row: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
         let ended = self.change_rows(change, row);
+        let ended = self.settle().and(ended);
         let only_inserts = change.actions.iter().all(|(_, action)| matches!(action, Action::Insert { .. }));
         if only_inserts || self.context.allows(Privilege::Select, &path_of(&change.name)) {
             return ended;
@@ -81,11 +82,7 @@ impl Runner<'_> {
                 MORE
             })
         };
-        let found = match &change.on_vectors {
-            Some(block) => self.rows(block, None, &mut take),
-            None => self.steps(&change.steps, &mut take),
-        };
-        found.and_then(|_| self.flush(change, batch, row))
+        self.rows(&change.rows, None, &mut take).and_then(|_| self.flush(change, batch, row))
     }
 
     fn action<'c>(&mut self, change: &'c Change) -> Result<Option<&'c Action>> {
@@ -221,6 +218,12 @@ impl Runner<'_> {
         Ok(())
     }
 
+    /// Makes the writes so far durable. Batches share a sync, up to the first that anyone is told of.
+    fn settle(&self) -> Result<()> {
+        let has_written = self.context.staged.is_none() && self.context.outcome.lock().mutations > 0;
+        if has_written { Ok(self.context.store().settle()?) } else { Ok(()) }
+    }
+
     fn flush(
         &mut self,
         change: &Change,
@@ -233,12 +236,15 @@ impl Runner<'_> {
         let results: Vec<_> = match self.context.staged {
             _ if batch.writes.is_empty() => return Ok(()),
             Some(staged) => writes.map(|write| staged.stage(self.context, collection, write)).collect(),
-            None => self.context.store().transact(Commit::Durable, |transaction| {
+            None => self.context.store().transact(Commit::Unsettled, |transaction| {
                 Ok(writes.map(|write| write.apply(transaction, collection, wants_items)).collect())
             })?,
         };
         self.context.outcome.lock().mutations +=
             results.iter().filter(|result| result.is_ok()).count() as u64;
+        if wants_items {
+            self.settle()?;
+        }
         let sees_system_xattrs = self.context.allows(Privilege::SystemXattrs, &path_of(&change.name));
         let mut failures = Vec::new();
         for ((_, (mut slots, drawn)), result) in batch.writes.into_iter().zip(results) {

@@ -2,7 +2,7 @@
 
 use settee_storage::{Collection, Keyspace};
 
-use super::{Binding, Block, Expr, Slot, Step};
+use super::{Binding, Block, Expr, Slot};
 use crate::value::Needs;
 
 pub(crate) struct Change {
@@ -14,9 +14,8 @@ pub(crate) struct Change {
     pub meta: Slot,
     pub offset: Option<Expr>,
     pub limit: Option<Expr>,
-    pub steps: Vec<Step>,
-    /// The same steps with a pipeline, if that can find the documents to change.
-    pub on_vectors: Option<Box<Block>>,
+    /// Its steps find the rows. Its result is the whole document, so that a pipeline loads that for each.
+    pub rows: Block,
     /// For each row, the first that applies is taken.
     pub actions: Vec<(Option<Expr>, Action)>,
     /// Whether changing a document twice is an error, as in MERGE.

@@ -213,8 +213,7 @@ impl Planner<'_, '_> {
         let rows = size * self.share(request.join, &request.conditions, place.outer_size);
         let is_on_vectors = place.may_vectorize
             && !way.is_hashable
-            && context.staged.is_none()
-            && size >= context.request.min_items_for_vectors as f64;
+            && context.suits_vectors(&request.scan.collection).unwrap_or(false);
         let mut once = match (is_on_vectors, place.builds_few) {
             (false, _) => size * SCANNED,
             (true, builds_few) => {

@@ -212,7 +212,7 @@ impl Layout {
     }
 
     fn change(&self, change: &Change) -> Value {
-        let mut all: Vec<_> = change.steps.iter().map(|step| self.step(step)).collect();
+        let mut all: Vec<_> = change.rows.steps.iter().map(|step| self.step(step)).collect();
         all.extend(self.page(&change.offset, &change.limit));
         for (condition, action) in &change.actions {
             let (name, paths) = match action {
@@ -230,8 +230,7 @@ impl Layout {
             ));
         }
         all.extend(change.returning.iter().map(|result| self.with_expr("Project", None, result)));
-        let vectors = change.on_vectors.as_deref().map_or(Value::Missing, stages_on_vectors);
-        operator("Sequence", [("on_vectors", vectors), ("~children", all.into())])
+        operator("Sequence", [("on_vectors", stages_on_vectors(&change.rows)), ("~children", all.into())])
     }
 }
 

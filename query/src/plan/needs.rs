@@ -22,7 +22,7 @@ pub(super) fn narrow_reads(program: &mut Program) {
             for name in ["id", "cas"] {
                 demands.slot(change.meta, Needs::ALL.in_field(name.into()));
             }
-            demands.steps(&mut change.steps);
+            demands.steps(&mut change.rows.steps);
         }
         work => work.parts(&mut |part| demands.part(part)),
     }

@@ -18,7 +18,7 @@ pub(crate) fn optimize(program: &mut Program, context: &Context) {
     let mut optimizer = Optimizer::new(&mut program.layout, context);
     program.work.parts(&mut |part| optimizer.part(part));
     if let Work::Change(change) = &mut program.work {
-        optimizer.planner.arrange(&mut change.steps, None);
+        optimizer.planner.arrange(&mut change.rows.steps, None);
     }
     needs::narrow_reads(program);
     program.work.parts(&mut |part| super::vectorize::vectorize(part, &mut program.layout, &context.snapshot));

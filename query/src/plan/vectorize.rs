@@ -26,13 +26,9 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
 
 /// Has vectors test the conditions of an UPDATE or a DELETE, so that only the documents that pass are read.
 pub(super) fn vectorize_change(change: &mut Change, layout: &mut Layout, snapshot: &Snapshot) {
-    if !matches!(&change.steps[..], [Step::Join(join), ..] if join.slot == change.slot) {
-        return;
+    if matches!(&change.rows.steps[..], [Step::Join(join), ..] if join.slot == change.slot) {
+        change.rows.pipeline = pipeline(&mut change.rows, layout, snapshot).map(Box::new);
     }
-    // A result that is the whole document has it loaded for each row, along with its metadata.
-    let mut block = Block::new(change.steps.clone(), Expr::Variable(change.slot));
-    block.pipeline = pipeline(&mut block, layout, snapshot).map(Box::new);
-    change.on_vectors = block.pipeline.is_some().then(|| Box::new(block));
 }
 
 pub(super) fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {

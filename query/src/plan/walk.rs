@@ -270,7 +270,7 @@ impl Work {
             Self::Query(query) => visit(Part::Query(query)),
             Self::Value(expr) => visit(Part::Expr(expr)),
             Self::Change(change) => {
-                change.steps.iter_mut().for_each(|step| step.parts(visit));
+                change.rows.steps.iter_mut().for_each(|step| step.parts(visit));
                 change.parts_after_steps(visit);
             }
         }

@@ -69,7 +69,7 @@ impl Object {
         self.iter().map(|(_, value)| value)
     }
 
-    fn position(&self, name: &str) -> Result<usize, usize> {
+    pub(super) fn position(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(other, _)| other.as_str().cmp(name))
     }
 }

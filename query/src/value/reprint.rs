@@ -1,6 +1,7 @@
 //! Printing a changed value so that what has not changed keeps its text.
 
-use foldhash::HashSet;
+use std::cell::Cell;
+
 use settee_storage::subdoc::{elements, members};
 
 use super::Value;
@@ -20,28 +21,22 @@ impl Value {
         match (self, old) {
             _ if self.is_identical(old) => out.extend_from_slice(text),
             (Self::Object(new), Self::Object(_)) => {
-                // Of repeated names the first is the one that was read.
-                let mut names = HashSet::default();
-                let mut fields: Vec<_> =
-                    members(text).map(|(name, value)| (unescape(name), &text[value])).collect();
-
-                fields.retain(|(name, _)| names.insert(name.clone()));
-                let kept =
-                    fields.iter().filter_map(|(name, text)| Some((&**name, new.get(name)?, Some(*text))));
-                let added = new.iter().filter(|(name, _)| !names.contains(name.as_str()));
-                write_list(
-                    *b"{}",
-                    kept.chain(added.map(|(name, value)| (name.as_str(), value, None))),
-                    out,
-                    |(name, value, text), out| {
-                        write_string(name, out);
-                        out.push(b':');
-                        match text {
-                            Some(text) => value.write_like(old.field(name), text, out),
-                            None => value.write_json(out),
-                        }
-                    },
-                );
+                let (fields, is_kept) = (new.iter().as_slice(), vec![Cell::new(false); new.len()]);
+                let kept = members(text).filter_map(|(name, value)| {
+                    let index = new.position(&unescape(name)).ok()?;
+                    // Of repeated names the first is the one that was read.
+                    (!is_kept[index].replace(true)).then(|| (&fields[index], Some(&text[value])))
+                });
+                let added = fields.iter().zip(&is_kept).filter(|(_, is_kept)| !is_kept.get());
+                let all = kept.chain(added.map(|(field, _)| (field, None)));
+                write_list(*b"{}", all, out, |((name, value), text), out| {
+                    write_string(name, out);
+                    out.push(b':');
+                    match text {
+                        Some(text) => value.write_like(old.field(name), text, out),
+                        None => value.write_json(out),
+                    }
+                });
             }
             (Self::Array(new), Self::Array(old)) => {
                 let old: Vec<_> = old.iter().zip(elements(text)).collect();

@@ -196,8 +196,7 @@ impl<'a> Runner<'a> {
         };
         let Source::Collection(scan) = &join.source else { return Ok(None) };
 
-        let is_worth_it = context.staged.is_none()
-            && context.snapshot.has_about(&scan.collection, context.request.min_items_for_vectors)?;
+        let is_worth_it = context.suits_vectors(&scan.collection)?;
         let sees_system_xattrs = context.allows(Privilege::SystemXattrs, &path_of(&scan.name));
         Ok(is_worth_it.then_some(Job { pipeline, join, later_steps, sees_system_xattrs, tables: &[] }))
     }
