@@ -11,6 +11,7 @@ mod inputs;
 pub(crate) mod parquet;
 mod pipeline;
 mod rejects;
+mod route;
 mod sorter;
 mod summary;
 

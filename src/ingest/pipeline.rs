@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex};
 use super::batch::Batch;
 use super::inputs::{self, Origin};
 use super::rejects::Rejects;
+use super::route::{Route, Step};
 use super::sorter::Sorter;
 use super::summary::{Reject, Summary, TextAmongNumbers};
 use super::{Destination, IngestError, Source};
@@ -53,7 +54,7 @@ pub(super) struct Pipeline<'a> {
     progress: &'a (dyn Fn(u64) + Sync),
     lanes: Vec<Lane>,
     ledger: Mutex<Ledger>,
-    sorter: Mutex<Sorter<'a>>,
+    sorter: Mutex<(Route, Sorter<'a>)>,
     stop: Stop,
 }
 
@@ -76,7 +77,8 @@ impl<'a> Pipeline<'a> {
         lanes.extend((!files.is_empty()).then(|| Lane::new(files, false)));
         let summary = Summary { inputs: sources.iter().map(Source::summary).collect(), ..Summary::default() };
         let rejects = Rejects::new(rejects_folder);
-        let sorter = Mutex::new(Sorter::new(rejects_folder.parent().unwrap_or(rejects_folder)));
+        let sorter =
+            Mutex::new((Route::default(), Sorter::new(rejects_folder.parent().unwrap_or(rejects_folder))));
         let ledger = Mutex::new(Ledger { summary, rejects, lines: vec![0; sources.len()] });
         Self { sources, destination, bytes_read, progress, lanes, ledger, sorter, stop: Stop::default() }
     }
@@ -93,7 +95,7 @@ impl<'a> Pipeline<'a> {
                 .collect()
         });
         // Whatever went wrong, what has been read should not be lost as well.
-        let drained = self.sorter.lock().drain(|sorted| self.append(sorted, false));
+        let drained = self.sorter.lock().1.drain(|sorted| self.append(sorted, false));
         let Ledger { mut summary, mut rejects, .. } = self.ledger.into_inner();
         let (finished, synced) = (self.destination.finish(), rejects.sync());
         let mut tally = Tally::default();
@@ -173,6 +175,17 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
+    fn store_from_file(&self, readings: &Prepared) -> Result<(), IngestError> {
+        let (route, sorter) = &mut *self.sorter.lock();
+        let append = |readings: &Prepared| self.append(readings, false);
+        match route.of(readings) {
+            Step::Store => append(readings),
+            Step::DrainAndStore => sorter.drain(append).and_then(|()| append(readings)),
+            Step::Sort if sorter.add(readings) => Ok(()),
+            Step::Sort => sorter.drain(append),
+        }
+    }
+
     fn store(
         &self,
         source: usize,
@@ -180,13 +193,10 @@ impl<'a> Pipeline<'a> {
         batch: &mut Batch,
         is_live: bool,
     ) -> Result<(), IngestError> {
-        if is_live || !batch.readings.is_scattered() {
-            self.append(&batch.readings, is_live)?;
+        if is_live {
+            self.append(&batch.readings, true)?
         } else {
-            let mut sorter = self.sorter.lock();
-            if !sorter.add(&batch.readings) {
-                sorter.drain(|sorted| self.append(sorted, false))?;
-            }
+            self.store_from_file(&batch.readings)?
         }
         let Ledger { summary, rejects, lines } = &mut *self.ledger.lock();
         let first_line = lines[source] + 1;

@@ -124,9 +124,14 @@ impl Prepared {
 
     /// Each reading's device, time and text.
     pub fn readings(&self) -> impl Iterator<Item = (&str, Timestamp, &[u8])> {
-        self.labels().enumerate().map(|(index, (device, time))| {
-            (str::from_utf8(device.bytes).unwrap_or_default(), time.into(), self.rows.json(index))
-        })
+        self.timed()
+            .map(|(device, time, json)| (str::from_utf8(device).unwrap_or_default(), time.into(), json))
+    }
+
+    /// As [`Self::readings`], without the conversions.
+    #[inline]
+    pub(crate) fn timed(&self) -> impl Iterator<Item = (&[u8], Time, &[u8])> {
+        self.labels().enumerate().map(|(index, (device, time))| (device.bytes, time, self.rows.json(index)))
     }
 
     /// Whether there are many readings, and over one in eight is of an earlier hour than the one before it.

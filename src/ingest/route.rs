@@ -1,0 +1,50 @@
+//! Decides which of the files' readings are sorted before they are stored.
+
+use crate::series::{Prepared, Tally};
+
+/// With this many devices taking turns, a memtable holds so little of each that many buckets would be split.
+const MANY_DEVICES: u64 = 50_000;
+/// A first batch with fewer settles it, so that a small file is stored as it stands.
+const FEW_DEVICES: u64 = 100;
+
+pub(super) enum Route {
+    /// Most readings so far have each been of a new device, so there may prove to be many.
+    Counting {
+        tally: Tally,
+        readings: u64,
+    },
+    ManyDevices,
+    FewDevices,
+}
+
+/// What to do with one batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Sort,
+    Store,
+    /// Those that wait in the sorter go first, since there was no need to hold them back.
+    DrainAndStore,
+}
+
+impl Default for Route {
+    fn default() -> Self {
+        Self::Counting { tally: Tally::default(), readings: 0 }
+    }
+}
+
+impl Route {
+    /// Batches must come in the order of the input.
+    pub fn of(&mut self, batch: &Prepared) -> Step {
+        let mut unsorted = Step::Store;
+        if let Self::Counting { tally, readings } = self {
+            tally.add(batch);
+            *readings += batch.len() as u64;
+            if tally.devices() >= MANY_DEVICES {
+                *self = Self::ManyDevices;
+            } else if *readings > 2 * tally.devices() || tally.devices() < FEW_DEVICES {
+                (*self, unsorted) = (Self::FewDevices, Step::DrainAndStore);
+            }
+        }
+        if matches!(self, Self::FewDevices) && !batch.is_scattered() { unsorted } else { Step::Sort }
+    }
+}
