@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 use std::{env, thread};
 
 use anyhow::{Context, Result};
@@ -122,6 +123,12 @@ pub fn generate(fleet: &Fleet, dir: &Path) -> Result<PathBuf> {
     fleet.write_to(&file)?;
     file.sync_all()?;
     Ok(path)
+}
+
+/// What `work` gives, and the seconds that it took.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let start = Instant::now();
+    Ok((work()?, start.elapsed().as_secs_f64()))
 }
 
 fn get_or_try_init<T>(cell: &OnceCell<T>, init: impl FnOnce() -> Result<T>) -> Result<&T> {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, timed};
 use crate::kernel;
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::{BATCH, Contender, Store};
@@ -36,9 +36,8 @@ pub fn rate(bench: &Bench, mode: Mode) -> Result<Vec<Row>> {
     let figures = bench.medians(&label, &bench.contenders(Contender::appends), |contender, _| {
         let dir = bench.folder()?;
         let mut store = contender.open(dir.path(), bench.settings(mode.sync))?;
-        let start = Instant::now();
-        let appended = append_fleet(bench, contender, &mut *store, mode)?;
-        let value = appended.len() as f64 / start.elapsed().as_secs_f64() / 1e3;
+        let (appended, seconds) = timed(|| append_fleet(bench, contender, &mut *store, mode))?;
+        let value = appended.len() as f64 / seconds / 1e3;
         store.close()?;
         Ok(Figure { value, share: share(bench, appended) })
     })?;

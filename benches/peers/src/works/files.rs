@@ -1,12 +1,11 @@
 //! Loading the fleet's file with a whole program: its time, its heap and the folder that it leaves.
 
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use settee::lab::Fleet;
 
-use crate::bench::{Bench, generate};
+use crate::bench::{Bench, generate, timed};
 use crate::kernel;
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
@@ -17,14 +16,12 @@ fn loads_files(contender: Contender) -> bool {
 
 /// Loads the fleet's file into `dir`, and returns the seconds that it took.
 fn load(bench: &Bench, contender: Contender, dir: &Path) -> Result<f64> {
-    let (seconds, stored) = if contender == Contender::Duckdb {
+    let (stored, seconds) = if contender == Contender::Duckdb {
         let load = bench.duckdb()?.load(dir)?;
-        (load.seconds, load.readings)
+        (load.readings, load.seconds)
     } else {
         let program = bench.program()?;
-        let start = Instant::now();
-        let stored = program.ingest(dir, &bench.fleet_file)?;
-        (start.elapsed().as_secs_f64(), stored)
+        timed(|| program.ingest(dir, &bench.fleet_file))?
     };
     let expected = bench.workload.readings.len();
     ensure!(stored == expected, "{contender} stored {stored} readings of {expected}");

@@ -7,13 +7,12 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use settee::lab::Fleet;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, timed};
 use crate::kernel;
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
@@ -59,9 +58,9 @@ fn write(bench: &Bench) -> Result<Vec<Row>> {
 
     let (mut own, mut theirs) = (Runs::default(), vec![Runs::default(); WAYS.len()]);
     for _ in 0..bench.args.repeats {
-        let (lake, start) = (bench.folder()?, Instant::now());
-        let readings = archive(program.command(&store), lake.path())?.readings;
-        own.add("Settee", start.elapsed().as_secs_f64(), lake.path())?;
+        let lake = bench.folder()?;
+        let (Summary { readings, .. }, seconds) = timed(|| archive(program.command(&store), lake.path()))?;
+        own.add("Settee", seconds, lake.path())?;
         ensure!(readings == expected, "Settee archived {readings} readings of {expected}");
         for ((order, version), runs) in WAYS.into_iter().zip(&mut theirs) {
             let lake = bench.folder()?;

@@ -12,7 +12,8 @@ use walkdir::WalkDir;
 use super::data::{HOUR, SCOPE, write_lines};
 use super::duckdb::read_readings;
 use super::statements::{Blanks, DASHBOARD};
-use super::{Queries, median_ms, rows, timed};
+use super::{Queries, median_ms, rows};
+use crate::bench::timed;
 use crate::report::{Row, Target};
 
 /// How many times as fast as in life the readings arrive.
@@ -45,7 +46,8 @@ impl Queries {
             while goes_on(times[0].len()) {
                 for (query, times) in DASHBOARD.iter().zip(&mut times) {
                     thread::sleep(BETWEEN_QUERIES);
-                    times.push(timed(&store, &blanks().fill(query.settee))?.1);
+                    let statement = blanks().fill(query.settee);
+ times.push(timed(|| rows(&store, &statement))?.1);
                 }
             }
             anyhow::Ok(Vec::from_iter(times.into_iter().map(median_ms)))

@@ -8,7 +8,6 @@ pub mod orders;
 mod statements;
 
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 use settee::Store;
@@ -18,6 +17,7 @@ use self::data::{Data, end_of};
 use self::duckdb::{Session, read_readings};
 use self::statements::{Blanks, DASHBOARD, HOTTEST, NESTED, Query, TOP_ANOMALIES};
 use crate::Args;
+use crate::bench::timed;
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
 
@@ -71,7 +71,7 @@ impl Queries {
 
     fn against_duckdb(&mut self, query: &Query) -> Result<Vec<Row>> {
         let (store, statement) = (Store::open(self.data.store()?)?, self.blanks.fill(query.settee));
-        let (first, cold) = timed(&store, &statement)?;
+        let (first, cold) = timed(|| rows(&store, &statement))?;
         let orders =
             |sql| ["by_time", "by_device"].map(|table| self.blanks.fill(sql).replace("{flat}", table));
         let mut ways = Vec::from_iter(query.duckdb.iter().copied().flat_map(orders));
@@ -117,7 +117,7 @@ impl Queries {
         let [mut at_short, mut at_long] = [(); 2].map(|()| [Vec::new(), Vec::new()]);
         let reopen = |dir: &Path, statement: &str, [warm, cold]: &mut [Vec<f64>; 2]| {
             let store = Store::open(dir)?;
-            cold.push(timed(&store, statement)?.1);
+            cold.push(timed(|| rows(&store, statement))?.1);
             turn(&store, statement).map(|times| warm.extend(times))
         };
         for _ in 0..self.turns {
@@ -140,23 +140,15 @@ fn hottest_site(store: &Store, blanks: &Blanks) -> Result<String> {
 }
 
 pub fn rows(store: &Store, statement: &str) -> Result<Vec<Value>> {
-    Ok(timed(store, statement)?.0)
-}
-
-/// A statement's rows, and the seconds from its text to the last of them.
-fn timed(store: &Store, statement: &str) -> Result<(Vec<Value>, f64)> {
-    let start = Instant::now();
     let scope = Some(Scope { bucket: "default".into(), scope: "_default".into() });
-    let rows = store.query_with(&Request { scope, ..Request::new(statement) });
-    let seconds = start.elapsed().as_secs_f64();
-    Ok((rows.with_context(|| statement.to_owned())?, seconds))
+    store.query_with(&Request { scope, ..Request::new(statement) }).with_context(|| statement.to_owned())
 }
 
 /// The seconds of each run in one turn.
 fn turn(store: &Store, statement: &str) -> Result<Vec<f64>> {
     let (mut times, mut spent) = (Vec::new(), 0.0);
     while spent <= TURN_SECONDS {
-        times.push(timed(store, statement)?.1);
+        times.push(timed(|| rows(store, statement))?.1);
         spent += times[times.len() - 1];
     }
     Ok(times)

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::crash::Crash;
+use crate::bench::timed;
 use crate::kernel;
 use crate::report::{Figure, Row, Target};
 use crate::stores::settee::{Program, output};
@@ -60,9 +60,8 @@ impl Subject<'_> {
     fn run(&self, verb: &str, arguments: &[&str]) -> Result<(f64, String)> {
         let mut command = self.program.plain_command(self.dir);
         command.args([verb, self.collection]).args(arguments);
-        let start = Instant::now();
-        let printed = output(&mut command)?;
-        Ok((start.elapsed().as_secs_f64() * 1e3, String::from_utf8(printed)?))
+        let (printed, seconds) = timed(|| output(&mut command))?;
+        Ok((seconds * 1e3, String::from_utf8(printed)?))
     }
 
     fn landmarks(&self) -> Result<Landmarks> {

@@ -4,12 +4,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
 use super::inputs::Input;
-use crate::bench::Bench;
+use crate::bench::{Bench, timed};
 use crate::kernel;
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
@@ -93,9 +92,4 @@ pub fn measure(bench: &Bench, input: &Input) -> Result<Vec<Row>> {
 
 fn print_to(command: &mut Command, file: &Path) -> Result<f64> {
     Ok(timed(|| output(command.stdout(File::create(file)?)))?.1)
-}
-
-pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
-    let start = Instant::now();
-    Ok((work()?, start.elapsed().as_secs_f64()))
 }

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use settee::Store;
 
-use super::files::timed;
-use crate::bench::Bench;
+use crate::bench::{Bench, timed};
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
 use crate::works::queries::data::{SCOPE, put_all, write_lines};

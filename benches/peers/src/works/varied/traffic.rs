@@ -5,9 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use settee::Options;
 
-use super::files::timed;
 use super::mixes::{Mix, Phases, Step};
-use crate::bench::Bench;
+use crate::bench::{Bench, timed};
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::rocksdb::Rocksdb;
 use crate::stores::settee::UNSYNCED;
