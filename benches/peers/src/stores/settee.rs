@@ -168,7 +168,8 @@ impl Program {
 
     pub fn plain_command(&self, dir: &Path) -> Command {
         let mut command = Command::new(&self.0);
-        command.arg("--data").arg(dir);
+        // Servers and their clients all keep to the default login.
+        command.arg("--data").arg(dir).env_remove("CB_USERNAME").env_remove("CB_PASSWORD");
         command
     }
 }

@@ -1,16 +1,16 @@
 //! Forwarding the fleet to a second Settee: as a backlog, and as it arrives.
 
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tempfile::TempDir;
 
+use super::serve::process::Served;
 use crate::bench::Bench;
 use crate::kernel;
 use crate::report::{Figure, Row, Target};
@@ -28,13 +28,13 @@ struct Timed {
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let (mut times, mut heap_bytes) = (Vec::new(), 0);
     for _ in 0..bench.args.repeats {
-        let (gateway, upstream) = (bench.folder()?, Serving::start(bench, &[])?);
+        let (gateway, upstream) = (bench.folder()?, Served::durable(bench, &[])?);
         bench.program()?.ingest(gateway.path(), &bench.fleet_file)?;
-        let mut command = command(bench, gateway.path(), &["forward", &upstream.url])?;
+        let mut command = command(bench, gateway.path(), &["forward", &url(&upstream)])?;
         command.stdout(Stdio::null());
         let usage = kernel::watch(command)?;
         eprintln!("Drained in {:.2} s", usage.seconds);
-        compare(bench, gateway.path(), upstream.dir.path())?;
+        compare(bench, gateway.path(), &upstream.store())?;
         times.push(Figure::from(usage.seconds));
         heap_bytes = heap_bytes.max(usage.heap_bytes);
     }
@@ -52,14 +52,14 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
 
 /// The gateway's highest heap.
 fn live(bench: &Bench) -> Result<u64> {
-    let upstream = Serving::start(bench, &[])?;
-    let gateway = Serving::start(bench, &["--forward", &upstream.url])?;
+    let upstream = Served::durable(bench, &[])?;
+    let gateway = Served::durable(bench, &["--forward", &url(&upstream)])?;
     let mut heap_bytes = 0;
     let mut pause = || {
         thread::sleep(Duration::from_millis(5));
         kernel::heap_bytes(gateway.child.id()).map(|bytes| heap_bytes = heap_bytes.max(bytes))
     };
-    let mut ingest = command(bench, gateway.dir.path(), &["ingest"])?;
+    let mut ingest = command(bench, &gateway.store(), &["ingest"])?;
     let mut ingest = ingest.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
     let mut input = ingest.stdin.take().context("the ingest has no input")?;
     let (mut first, started) = (None, Instant::now());
@@ -76,13 +76,13 @@ fn live(bench: &Bench) -> Result<u64> {
     }
     drop(input);
     ensure!(ingest.wait()?.success(), "the ingest failed");
-    let (mut status, fed) = (command(bench, gateway.dir.path(), &["forward", "--status"])?, Instant::now());
+    let (mut status, fed) = (command(bench, &gateway.store(), &["forward", "--status"])?, Instant::now());
     while serde_json::from_slice::<Value>(&output(&mut status)?)?["backlog_buckets"] != 0 {
         ensure!(fed.elapsed() < CATCH_UP_TIME, "the gateway does not catch up");
         (0..50).try_for_each(|_| pause())?;
     }
     pause()?;
-    compare(bench, gateway.dir.path(), upstream.dir.path())?;
+    compare(bench, &gateway.store(), &upstream.store())?;
     Ok(heap_bytes)
 }
 
@@ -105,33 +105,10 @@ fn compare(bench: &Bench, gateway: &Path, upstream: &Path) -> Result<()> {
 
 fn command(bench: &Bench, dir: &Path, words: &[&str]) -> Result<Command> {
     let mut command = bench.program()?.command(dir);
-    command.args(words).env_remove("CB_USERNAME").env_remove("CB_PASSWORD");
+    command.args(words);
     Ok(command)
 }
 
-/// `settee serve` on a new store. It is killed when this is dropped.
-struct Serving {
-    child: Child,
-    url: String,
-    dir: TempDir,
-}
-
-impl Serving {
-    fn start(bench: &Bench, options: &[&str]) -> Result<Self> {
-        let dir = bench.folder()?;
-        let mut command = command(bench, dir.path(), &["serve", "--port", "0"])?;
-        let mut child = command.args(options).stdout(Stdio::piped()).spawn()?;
-        let line = child.stdout.take().and_then(|stdout| BufReader::new(stdout).lines().next());
-        let mut serving = Self { child, url: String::new(), dir };
-        let ready: Value = serde_json::from_str(&line.context("the server did not start")??)?;
-        serving.url = ready["connection_string"].as_str().context("no connection string")?.into();
-        Ok(serving)
-    }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+fn url(upstream: &Served) -> String {
+    format!("couchbase://127.0.0.1:{}", upstream.port)
 }

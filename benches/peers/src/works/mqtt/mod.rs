@@ -14,7 +14,6 @@ use crate::bench::Bench;
 use crate::kernel;
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
-use crate::stores::settee::output;
 
 const PUBLISHERS: usize = 100;
 const TIME: Duration = Duration::from_secs(2);
@@ -48,7 +47,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         for _ in 0..bench.args.repeats {
             let served = settee(bench)?;
             let (count, figure) = rate(&served, "Settee")?;
-            ensure!(kill_and_count(bench, served)? >= count, "acknowledged readings are missing");
+            ensure!(served.kill_and_count(bench)? >= count, "acknowledged readings are missing");
             own.push(figure);
             for ((keeping, name, _), runs) in MODES.iter().zip(&mut others).filter(|_| has_peer) {
                 let served = mosquitto(bench, *keeping)?;
@@ -70,26 +69,13 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
 pub fn heap(bench: &Bench) -> Result<Vec<Row>> {
     let (served, readings) = (settee(bench)?, &bench.workload.readings);
     let bytes = kernel::peak_heap(served.child.id(), || client::replay(served.port, readings, PUBLISHERS))?;
-    ensure!(kill_and_count(bench, served)? == readings.len(), "the store does not have each reading once");
+    ensure!(served.kill_and_count(bench)? == readings.len(), "the store does not have each reading once");
     let label = "Heap with the fleet's live load over MQTT (MB)";
     Ok(vec![Row::settee_only(label, bytes as f64 / 1e6, Target::AtMost(32.0))])
 }
 
 fn settee(bench: &Bench) -> Result<Served> {
-    let (dir, port) = (bench.folder()?, free_port()?);
-    let mut command = bench.program()?.command(&dir.path().join("store"));
-    command.args(["serve", "--port", "0", "--mqtt", &port.to_string()]);
-    command.env_remove("CB_USERNAME").env_remove("CB_PASSWORD");
-    Served::launch(Contender::Settee, command, (dir, port), &client::connect_packet("first", true))
-}
-
-/// The readings that are in the store after `kill -9`.
-fn kill_and_count(bench: &Bench, mut served: Served) -> Result<usize> {
-    served.child.kill()?;
-    served.child.wait()?;
-    let mut command = bench.program()?.command(&served.dir.path().join("store"));
-    command.args(["query", "--json", "SELECT RAW SUM(ARRAY_LENGTH(b.readings)) FROM readings b"]);
-    Ok(serde_json::from_slice(&output(&mut command)?)?)
+    Served::settee(bench, "mqtt", &client::connect_packet("first", true), &[])
 }
 
 fn mosquitto(bench: &Bench, keeping: Keeping) -> Result<Served> {

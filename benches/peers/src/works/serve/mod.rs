@@ -95,7 +95,7 @@ fn durable(bench: &Bench, items: &Items) -> Result<Vec<Row>> {
     let rate = |writers: &str, connections: usize, in_flight: usize| -> Result<(String, f64)> {
         let label = format!("Durable sets, {writers} (a second)");
         let figures = bench.medians(&label, &[Contender::Settee], |_, _| {
-            let served = Served::durable(bench)?;
+            let served = Served::durable(bench, &[])?;
             let mut clients = (0..connections).map(|_| served.client()).collect::<Result<Vec<_>>>()?;
             Ok(client::keep_busy(&mut clients, in_flight, &items.sets, TIME)?.into())
         })?;

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,6 +13,9 @@ use tempfile::TempDir;
 use super::client::{Client, request};
 use crate::bench::Bench;
 use crate::stores::Contender;
+use crate::stores::settee::output;
+
+const STORE: &str = "store";
 
 pub struct Served {
     contender: Contender,
@@ -26,28 +29,18 @@ pub struct Served {
 impl Served {
     /// A server that syncs nothing.
     pub fn temporary(bench: &Bench, contender: Contender) -> Result<Self> {
-        Self::start(bench, contender, &["--temp"])
-    }
-
-    /// Settee, syncing each write before its reply.
-    pub fn durable(bench: &Bench) -> Result<Self> {
-        Self::start(bench, Contender::Settee, &[])
-    }
-
-    fn start(bench: &Bench, contender: Contender, settee_options: &[&str]) -> Result<Self> {
         let (dir, port) = (bench.folder()?, free_port()?);
         let (command, ping) = match contender {
             Contender::Settee => {
-                let mut command = bench.program()?.command(&dir.path().join("store"));
-                command.args(["serve", "--port", &format!("0,kv={port}")]).args(settee_options);
-                command.env("TMPDIR", dir.path()).env_remove("CB_USERNAME").env_remove("CB_PASSWORD");
-                (command, request(0x0a, &[], &[], &[]))
+                let mut command = serve(bench, dir.path(), "kv", port)?;
+                command.arg("--temp").env("TMPDIR", dir.path());
+                (command, no_op())
             }
             Contender::Memcached => {
                 // It needs a user to become only if it is started by root.
                 let words =
                     format!("-l 127.0.0.1 -p {port} -U 0 -t 1 -m 1024 -I 8m -R 1000 -B binary -u nobody");
-                (program("memcached", &words, dir.path()), request(0x0a, &[], &[], &[]))
+                (program("memcached", &words, dir.path()), no_op())
             }
             Contender::Redis => {
                 let mut command =
@@ -58,6 +51,19 @@ impl Served {
             _ => bail!("{contender} is not a server"),
         };
         Self::launch(contender, command, (dir, port), &ping)
+    }
+
+    /// Settee's KV port, which syncs each write before its reply.
+    pub fn durable(bench: &Bench, options: &[&str]) -> Result<Self> {
+        Self::settee(bench, "kv", &no_op(), options)
+    }
+
+    /// Settee on a new store. [`Self::port`] is that of `service`, which must answer `ping`.
+    pub fn settee(bench: &Bench, service: &str, ping: &[u8], options: &[&str]) -> Result<Self> {
+        let (dir, port) = (bench.folder()?, free_port()?);
+        let mut command = serve(bench, dir.path(), service, port)?;
+        command.args(options);
+        Self::launch(Contender::Settee, command, (dir, port), ping)
     }
 
     /// Starts the command, and waits for the first byte of its reply to `ping`.
@@ -88,10 +94,34 @@ impl Served {
         let client = Client::connect(self.port)?;
         if self.contender == Contender::Settee { client.log_in() } else { Ok(client) }
     }
+
+    /// Settee's `--data`.
+    pub fn store(&self) -> PathBuf {
+        self.dir.path().join(STORE)
+    }
+
+    /// The readings that are in Settee's store after `kill -9`.
+    pub fn kill_and_count(mut self, bench: &Bench) -> Result<usize> {
+        self.child.kill()?;
+        self.child.wait()?;
+        let mut command = bench.program()?.command(&self.store());
+        command.args(["query", "SELECT RAW SUM(ARRAY_LENGTH(b.readings)) FROM readings b"]);
+        Ok(serde_json::from_slice(&output(&mut command)?)?)
+    }
 }
 
 pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
+
+fn serve(bench: &Bench, dir: &Path, service: &str, port: u16) -> Result<Command> {
+    let mut command = bench.program()?.command(&dir.join(STORE));
+    command.args(["serve", "--port", &format!("0,{service}={port}")]);
+    Ok(command)
+}
+
+fn no_op() -> Vec<u8> {
+    request(0x0a, &[], &[], &[])
 }
 
 fn program(name: &str, words: &str, dir: &Path) -> Command {
