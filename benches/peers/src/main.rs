@@ -38,7 +38,7 @@ pub struct Args {
     /// Items with random keys for `scale`
     #[arg(long, value_name = "N", default_value_t = 17_000_000, value_parser = clap::value_parser!(u64).range(20_000..))]
     items: u64,
-    /// Measure only these works [default: all but queries, migrate, archive, scale and varied]
+    /// Measure only these works [default: all but queries, migrate, archive, external, scale and varied]
     #[arg(long, value_name = "WORK", value_delimiter = ',')]
     only: Vec<Work>,
     /// Of `queries`, measure only these [default: all]

@@ -4,6 +4,7 @@ mod appends;
 mod archive;
 mod files;
 mod forward;
+mod http;
 mod large_item;
 mod migrate;
 mod mqtt;
@@ -49,12 +50,16 @@ pub enum Work {
     Mqtt,
     /// Peak heap of `settee serve --mqtt`
     MqttHeap,
+    /// Readings over HTTP against `settee ingest`
+    Http,
     /// SQL++ against DuckDB; only when named
     Queries,
     /// `settee migrate` against `settee ingest`; only when named
     Migrate,
     /// `settee archive` against DuckDB's Parquet, and a query on a long archive in S3; only when named
     Archive,
+    /// Queries on Parquet files against DuckDB; only when named
+    External,
     /// Millions of items and a long fleet; only when named
     Scale,
     /// Files, traffic and statements that are unlike the fleet; only when named
@@ -67,7 +72,15 @@ impl Work {
             .iter()
             .copied()
             .filter(|&work| {
-                !matches!(work, Self::Queries | Self::Migrate | Self::Archive | Self::Scale | Self::Varied)
+                !matches!(
+                    work,
+                    Self::Queries
+                        | Self::Migrate
+                        | Self::Archive
+                        | Self::External
+                        | Self::Scale
+                        | Self::Varied
+                )
             })
             .collect()
     }
@@ -88,10 +101,12 @@ impl Work {
             Self::Forward => forward::measure(bench),
             Self::Mqtt => mqtt::measure(bench),
             Self::MqttHeap => mqtt::heap(bench),
+            Self::Http => http::measure(bench),
             // They have data and a table of their own.
             Self::Queries => Ok(Vec::new()),
             Self::Migrate => migrate::measure(bench),
             Self::Archive => archive::measure(bench),
+            Self::External => archive::external::measure(bench),
             Self::Scale => scale::measure(bench),
             Self::Varied => varied::measure(bench),
         }

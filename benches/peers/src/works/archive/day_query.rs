@@ -1,14 +1,13 @@
 //! One day of a long archive in S3, through an external collection.
 
 use std::path::Path;
-use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use settee::lab::Fleet;
 
 use super::s3::S3;
-use super::{YEARS_BACK, archive, write_in_the_past};
+use super::{archive, create_history, first_day, ingest_in_the_past};
 use crate::bench::Bench;
 use crate::report::{Row, Target};
 use crate::stores::settee::output;
@@ -23,19 +22,11 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         Ok(serde_json::from_slice(&output(settee().args(["query", statement]))?)?)
     };
     let fleet = Fleet { days: bench.args.days * 10.0, ..Fleet::default() };
-    let mut ingest =
-        settee().args(["--sync", "1s", "ingest"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
-    let written = write_in_the_past(&fleet, ingest.stdin.take().context("ingest has no input")?);
-    ensure!(ingest.wait()?.success(), "the ingest failed");
-    written?;
+    ingest_in_the_past(settee(), &fleet)?;
     let bytes = archive(settee(), Path::new(URL))?.bytes;
-    let create = format!(
-        r#"CREATE EXTERNAL COLLECTION history ON '{URL}' PATH 'day={{day}}' WITH {{"format":"parquet"}}"#
-    );
-    output(settee().args(["query", &create]))?;
+    create_history(settee(), Path::new(URL))?;
 
-    let first = jiff::tz::Offset::UTC.to_datetime(Fleet::START).date();
-    let day = first - jiff::Span::new().years(YEARS_BACK) + jiff::Span::new().days((fleet.days / 2.0) as i64);
+    let day = first_day() + jiff::Span::new().days((fleet.days / 2.0) as i64);
     let (mut rows, days) = (Vec::new(), fleet.days);
     let some = format!("SELECT {FIGURES} FROM history r WHERE r.day = '{day}'");
     let all = format!("SELECT MAX(r) AS last FROM history r WHERE r.day = '{}'", day.yesterday()?);

@@ -1,14 +1,15 @@
 //! `settee archive` against DuckDB's Parquet of the same rows, and what a query on a long archive fetches.
 
 mod day_query;
+pub mod external;
 mod s3;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use settee::lab::Fleet;
 
@@ -103,6 +104,27 @@ fn archive(mut settee: Command, url: &Path) -> Result<Summary> {
     let summary: Summary = serde_json::from_slice(&output(settee.arg("archive").arg(url))?)?;
     ensure!(summary.open_hours == 0, "{} of the fleet's hours have not closed yet", summary.open_hours);
     Ok(summary)
+}
+
+/// Defines the external collection `history` on the archive at `url`.
+fn create_history(mut settee: Command, url: &Path) -> Result<()> {
+    let url = serde_json::to_string(url)?;
+    let create = format!(
+        r#"CREATE EXTERNAL COLLECTION history ON {url} PATH 'day={{day}}' WITH {{"format":"parquet"}}"#
+    );
+    output(settee.args(["query", &create])).map(drop)
+}
+
+fn first_day() -> jiff::civil::Date {
+    jiff::tz::Offset::UTC.to_datetime(Fleet::START).date() - jiff::Span::new().years(YEARS_BACK)
+}
+
+fn ingest_in_the_past(mut settee: Command, fleet: &Fleet) -> Result<()> {
+    let mut ingest =
+        settee.args(["--sync", "1s", "ingest"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+    let written = write_in_the_past(fleet, ingest.stdin.take().context("ingest has no input")?);
+    ensure!(ingest.wait()?.success(), "the ingest failed");
+    written
 }
 
 fn write_in_the_past(fleet: &Fleet, out: impl Write) -> Result<()> {

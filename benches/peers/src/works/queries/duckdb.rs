@@ -71,10 +71,20 @@ impl Drop for Session {
 
 /// A table function that reads JSON Lines.
 pub fn read_json(file: &Path) -> String {
-    format!("read_json('{}', format = 'newline_delimited')", file.to_string_lossy().replace('\'', "''"))
+    format!("read_json({}, format = 'newline_delimited')", quoted(file))
+}
+
+/// A table of an archive's files. Its times have no zone, as below.
+pub fn read_archive(dir: &Path) -> String {
+    let files = format!("read_parquet({}, hive_partitioning = true)", quoted(&dir.join("*/*.parquet")));
+    format!("(SELECT * REPLACE (make_timestamp(epoch_us(ts)) AS ts) FROM {files})")
 }
 
 /// A table of readings. Their times have no zone, which is the quicker type.
 pub fn read_readings(file: &Path) -> String {
     format!("(SELECT * REPLACE (ts::TIMESTAMP AS ts) FROM {})", read_json(file))
+}
+
+fn quoted(path: &Path) -> String {
+    format!("'{}'", path.to_string_lossy().replace('\'', "''"))
 }

@@ -47,7 +47,7 @@ impl Queries {
                 for (query, times) in DASHBOARD.iter().zip(&mut times) {
                     thread::sleep(BETWEEN_QUERIES);
                     let statement = blanks().fill(query.settee);
- times.push(timed(|| rows(&store, &statement))?.1);
+                    times.push(timed(|| rows(&store, &statement))?.1);
                 }
             }
             anyhow::Ok(Vec::from_iter(times.into_iter().map(median_ms)))

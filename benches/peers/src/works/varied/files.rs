@@ -20,7 +20,8 @@ const CONTENDERS: [Contender; 2] = [Contender::Settee, Contender::Duckdb];
 
 pub fn measure(bench: &Bench, input: &Input) -> Result<Vec<Row>> {
     let (program, files) = (bench.program()?, bench.folder()?);
-    let (file, tenth) = (input.write(files.path())?, input.tenth().write(files.path())?);
+    let (file, tenth) =
+        (input.write(files.path())?, input.with_readings(input.readings / 10).write(files.path())?);
     let duckdb = DuckDb::prepare(&bench.args.python, &input.for_duckdb().write(files.path())?)?;
     let label = |work| format!("`{}`: {work}", input.name);
     let beside = |work, measure: &mut dyn FnMut(Contender) -> Result<f64>| -> Result<Row> {

@@ -39,19 +39,21 @@ const USUAL: Input = Input {
     is_shuffled: false,
 };
 
+pub const LINE_PROTOCOL: Input = Input { name: "line-protocol", format: Format::LineProtocol, ..USUAL };
+
 pub const INPUTS: [Input; 7] = [
     Input { name: "tiny", readings: 20, devices: 2, format: Format::Csv, ..USUAL },
     Input { name: "csv", format: Format::Csv, ..USUAL },
     Input { name: "wide-csv", readings: 100_000, devices: 20, channels: 300, format: Format::Csv, ..USUAL },
-    Input { name: "line-protocol", format: Format::LineProtocol, ..USUAL },
+    LINE_PROTOCOL,
     Input { name: "kilohertz", devices: 1, interval: SignedDuration::from_millis(1), ..USUAL },
     Input { name: "many-devices", devices: 200_000, interval: SignedDuration::from_mins(30), ..USUAL },
     Input { name: "shuffled", is_shuffled: true, ..USUAL },
 ];
 
 impl Input {
-    pub fn tenth(self) -> Self {
-        Self { readings: self.readings / 10, ..self }
+    pub fn with_readings(self, readings: usize) -> Self {
+        Self { readings, ..self }
     }
 
     /// The same readings in a format that DuckDB reads.

@@ -1,7 +1,7 @@
 //! Work that is unlike the reference fleet: other files, other traffic, and statements that write.
 
 mod files;
-mod inputs;
+pub mod inputs;
 mod mixes;
 mod statements;
 mod traffic;
