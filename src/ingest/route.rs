@@ -48,3 +48,29 @@ impl Route {
         if matches!(self, Self::FewDevices) && !batch.is_scattered() { unsorted } else { Step::Sort }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The steps for `batches` batches of 1,000 readings, in which `devices` take turns.
+    fn steps(devices: usize, batches: usize) -> Vec<Step> {
+        let mut route = Route::default();
+        let step = |number: usize| {
+            let mut batch = Prepared::default();
+            for reading in number * 1000..(number + 1) * 1000 {
+                batch.push(&format!("d{}", reading % devices), br#"{"ts":"2026-01-01T00:00:00Z"}"#).unwrap();
+            }
+            route.of(&batch)
+        };
+        (0..batches).map(step).collect()
+    }
+
+    #[test]
+    fn only_a_very_large_fleet_is_sorted_to_the_end() {
+        use Step::*;
+        assert_eq!(steps(20, 2), [DrainAndStore, Store]);
+        assert_eq!(steps(1000, 4), [Sort, Sort, DrainAndStore, Store]);
+        assert_eq!(steps(50_000, 120), [Sort; 120]);
+    }
+}
