@@ -126,6 +126,42 @@ fn pruning_changes_no_answer() {
 }
 
 #[test]
+fn times_with_fractions_behave_as_their_strings_do() {
+    let (place, random) = (Place::new(), &mut fastrand::Rng::with_seed(3));
+    // Each file needs three more places than the last.
+    for finest in [1_000_000_000, 1_000_000, 1_000, 1] {
+        let mut time = || {
+            let unit = finest.max(1_000_i64.pow(random.u32(..4)));
+            let second = START + random.i64(0..3) * 3_599 + random.i64(-2..2);
+            (random.u8(..10) > 0).then(|| second * 1_000_000_000 + random.i64(0..1_000_000_000) / unit * unit)
+        };
+        let times = TimestampNanosecondArray::from_iter((0..200).map(|_| time()));
+        place.write(&format!("lake/{finest}.parquet"), parquet(vec![("ts", Arc::new(times))], 100));
+    }
+    let ends = TimestampNanosecondArray::from(vec![i64::MIN, i64::MAX / 1_000 * 1_000, i64::MAX]);
+    place.write("lake/ends.parquet", parquet(vec![("ts", Arc::new(ends))], 1));
+    place.define("ON 'lake'");
+    place.rows("INSERT INTO stored (KEY UUID(), VALUE c) SELECT c FROM c");
+    let keys = [
+        "ts",
+        "DATE_TRUNC_STR(ts, 'hour')",
+        "DATE_TRUNC_STR(ts, 'second')",
+        "DATE_PART_STR(ts, 'minute')",
+        "STR_TO_MILLIS(ts)",
+        "DATE_TRUNC_MILLIS(STR_TO_MILLIS(ts), 'second')",
+        "ts >= '2026-12-01T00:00:00Z'",
+        "ts < '2026-12-01T00:00:00.500Z'",
+    ];
+    let grouped =
+        keys.map(|key| format!("SELECT {key} k, MIN(ts) a, MAX(ts) z FROM {{}} GROUP BY {key} ORDER BY k"));
+    let first = "SELECT RAW ts FROM {} WHERE ts < '2026-12-01T00:00:01' ORDER BY ts DESC LIMIT 30".to_owned();
+    for statement in grouped.into_iter().chain([first]) {
+        let [external, stored] = ["c", "stored"].map(|name| place.rows(&statement.replace("{}", name)));
+        assert_eq!(external, stored, "{statement}");
+    }
+}
+
+#[test]
 fn it_joins_with_stored_collections_on_either_side() {
     let place = Place::new();
     three_days(&place, &mut fastrand::Rng::with_seed(3));

@@ -91,8 +91,7 @@ impl Converter {
                     .and_then(|digits| Vector::decimals(&digits, scale as u32, gaps))
             }
             DataType::Timestamp(unit, zone) if zone.is_some() || self.local_zone == "Z" => {
-                whole_seconds(counts(array, *unit), *unit, gaps)
-                    .and_then(|seconds| Vector::seconds(&seconds, gaps))
+                Vector::times(counts(array, *unit), scalars::per_second(*unit).ilog10() as u8, gaps)
             }
             DataType::Boolean => {
                 let positions: Vec<_> = array.as_boolean().values().iter().map(i32::from).collect();
@@ -238,26 +237,5 @@ pub(super) fn counts(timestamps: &ArrayRef, unit: TimeUnit) -> &[i64] {
         TimeUnit::Millisecond => slice::<TimestampMillisecondType>(timestamps),
         TimeUnit::Microsecond => slice::<TimestampMicrosecondType>(timestamps),
         TimeUnit::Nanosecond => slice::<TimestampNanosecondType>(timestamps),
-    }
-}
-
-/// None if a time has a fraction.
-fn whole_seconds(counts: &[i64], unit: TimeUnit, gaps: &Gaps) -> Option<Vec<i64>> {
-    // A constant divisor compiles to a multiplication.
-    fn divided<const UNIT: i64>(counts: &[i64], gaps: &Gaps) -> Option<Vec<i64>> {
-        let mut fractions = 0;
-        let divide = |&count: &i64| {
-            fractions += usize::from(count % UNIT != 0);
-            count / UNIT
-        };
-        let seconds = counts.iter().map(divide).collect();
-        let in_gaps = gaps.rows.iter().filter(|&&row| counts[row as usize] % UNIT != 0).count();
-        (fractions == in_gaps).then_some(seconds)
-    }
-    match unit {
-        TimeUnit::Second => divided::<1>(counts, gaps),
-        TimeUnit::Millisecond => divided::<1_000>(counts, gaps),
-        TimeUnit::Microsecond => divided::<1_000_000>(counts, gaps),
-        TimeUnit::Nanosecond => divided::<1_000_000_000>(counts, gaps),
     }
 }

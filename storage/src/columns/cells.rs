@@ -55,8 +55,10 @@ impl Kind {
     const TEXT: Self = Self(0xfe);
     const ROW: Self = Self(0xfd);
 
-    /// The kind of a time in whole seconds.
-    pub const SECONDS: Self = Self(tag::TIME);
+    /// The kind of a time whose seconds have this many places, which are at most nine and all spelled.
+    pub const fn time(places: u8) -> Self {
+        Self(tag::TIME + places)
+    }
 
     /// What cells of this kind hold.
     #[inline]

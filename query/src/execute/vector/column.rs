@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use settee_storage::columns::{Class, Kind};
 
+use super::trimmed;
 use crate::Value;
 use crate::value::{EXACT, POWERS_OF_TEN};
 
@@ -98,6 +99,8 @@ pub(super) enum Unit {
     /// The digits of numbers with this many places.
     Decimal(u32),
     Time(Kind),
+    /// The [ranks](trimmed) of times with up to this many places.
+    Trimmed(u8),
 }
 
 impl Run {
@@ -108,6 +111,8 @@ impl Run {
 }
 
 impl Unit {
+    pub const SECONDS: Self = Self::Time(Kind::time(0));
+
     #[inline]
     pub fn value(self, stored: i64) -> Value {
         match self {
@@ -115,17 +120,19 @@ impl Unit {
             Self::Time(kind) => {
                 kind.spell(stored, |json| str::from_utf8(&json[1..json.len() - 1]).unwrap_or_default().into())
             }
+            Self::Trimmed(places) => {
+                let (kind, count) = trimmed::padded(stored, places);
+                Self::Time(kind).value(count)
+            }
         }
     }
 
     /// For a time, the number of decimal places of its seconds.
     pub fn places(self) -> Option<u32> {
-        if let Self::Time(kind) = self
-            && let Class::Time { places, .. } = kind.class()
-        {
-            Some(places)
-        } else {
-            None
+        match self {
+            Self::Time(kind) if let Class::Time { places, .. } = kind.class() => Some(places),
+            Self::Trimmed(places) => Some(places.into()),
+            _ => None,
         }
     }
 }

@@ -3,9 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use settee_storage::columns::Kind;
-
 use super::column::{Code, Codes, Column, Domain, Run, Unit};
+use super::trimmed;
 use crate::value::{EXACT, POWERS_OF_TEN};
 use crate::{Object, Text, Value};
 
@@ -73,7 +72,7 @@ impl Vector {
 
     /// One of [`Self::SECONDS`], as in `2026-12-01T08:15:00Z`.
     pub fn time(second: i64) -> Value {
-        Unit::Time(Kind::SECONDS).value(second)
+        Unit::SECONDS.value(second)
     }
 
     /// A float as a document's number would be: whole if it can be. JSON has no NaN, which becomes NULL.
@@ -113,9 +112,24 @@ impl Vector {
         Self::run(digits, Unit::Decimal(scale), -limit..=limit, gaps).filter(|_| scale < 16)
     }
 
-    /// Times, as [`Self::time`] spells them. None if one is out of range.
-    pub fn seconds(seconds: &[i64], gaps: &Gaps) -> Option<Self> {
-        Self::run(seconds, Unit::Time(Kind::SECONDS), Self::SECONDS, gaps)
+    /// Times whose seconds have 0, 3, 6 or 9 `places`. Each is spelled with the fewest of those that are exact.
+    /// None if one is out of range.
+    pub fn times(counts: &[i64], mut places: u8, gaps: &Gaps) -> Option<Self> {
+        let mut counts = filled(counts, gaps);
+        while places > 0 && counts.iter().all(|count| count % 1_000 == 0) {
+            counts.to_mut().iter_mut().for_each(|count| *count /= 1_000);
+            places -= 3;
+        }
+        let ranks = match places {
+            0 => return Self::run(&counts, Unit::SECONDS, Self::SECONDS, gaps),
+            3 => Vec::from_iter(counts.iter().copied().map(trimmed::rank::<1_000>)),
+            6 => Vec::from_iter(counts.iter().copied().map(trimmed::rank::<1_000_000>)),
+            _ => Vec::from_iter(counts.iter().copied().map(trimmed::rank::<1_000_000_000>)),
+        };
+        // Nanoseconds end sooner than the years do, and a rank within a second of their end may have wrapped.
+        let (second, (first, last)) = (10_i64.pow(places.into()), Self::SECONDS.into_inner());
+        let range = first.saturating_mul(second) + second..=last.saturating_mul(second) - second;
+        Self::run(&ranks, Unit::Trimmed(places), range, gaps)
     }
 
     /// Numbers, as [`Self::number`] gives them.

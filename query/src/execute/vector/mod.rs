@@ -17,6 +17,7 @@ mod probe;
 mod recode;
 mod rows;
 mod top;
+mod trimmed;
 mod zones;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

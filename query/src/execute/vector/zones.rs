@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use settee_storage::columns::{Find, Kind, Level, Summary, Weigh, Zone};
+use settee_storage::columns::{Find, Level, Summary, Weigh, Zone};
 
 use super::column::Unit;
 use super::{Worker, load};
@@ -95,7 +95,7 @@ fn ranges(segment: &Summary, limit: &Limit, pipeline: &Pipeline) -> settee_stora
             return [first, last + 1].map(|second| second.saturating_mul(1_000).into());
         }
         // Within its second, a time goes on with a point or a Z.
-        let [first, last] = [first, last].map(|second| Unit::Time(Kind::SECONDS).value(second));
+        let [first, last] = [first, last].map(|second| Unit::SECONDS.value(second));
         [first.as_str().unwrap_or_default().trim_end_matches('Z').into(), last]
     });
     Ok(Ranges(Some(numbers.into_iter().chain(times).collect())))
