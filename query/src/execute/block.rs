@@ -4,8 +4,10 @@ use std::mem::take;
 
 use bytes::Bytes;
 
+use super::feed::{Feed, Keyed, Made, Make, Take};
+use super::sort::Direction;
 use super::vector::{ExternalJob, Top};
-use super::{ENOUGH, Emit, Flow, MORE, Next, Runner};
+use super::{ENOUGH, Emit, Flow, MORE, Next, Runner, go_on};
 use crate::budget::with_stack;
 use crate::plan::{Block, Body, Expr, Query};
 use crate::spill::{Rule, Sieve, Sorter};
@@ -75,8 +77,14 @@ impl<'a> Runner<'a> {
 
     fn results(&mut self, block: &Block, emit: Emit<'_, 'a>) -> Flow {
         let mut all = |runner: &mut Self, emit: Emit<'_, 'a>| {
-            runner.rows(block, None, &mut |runner| {
-                runner.evaluate(&block.result).and_then(|row| emit(runner, row))
+            let make = |runner: &mut Self, made: &mut Vec<Value>| {
+                runner.evaluate(&block.result).map(|result| made.push(result))
+            };
+            runner.made_rows(block, &make, &mut |runner, made| {
+                for result in made.drain(..) {
+                    go_on!(emit(runner, result));
+                }
+                MORE
             })
         };
         if block.distinct {
@@ -89,12 +97,36 @@ impl<'a> Runner<'a> {
     /// Gives the first `kept` results, at least.
     fn sorted(&mut self, block: &Block, kept: usize, emit: Emit<'_, 'a>) -> Flow {
         let directions = self.directions(&block.order)?;
-        let (mut sorter, mut key) = (Sorter::keeping(self.context, kept), Vec::new());
+        let mut sorter = Sorter::keeping(self.context, kept);
+        if kept == usize::MAX && !block.distinct {
+            let make = |runner: &mut Self, made: &mut Keyed| {
+                runner.sort_key(&block.order, &directions, &mut made.keys)?;
+                made.values.push(runner.evaluate(&block.result)?);
+                made.end_row();
+                Ok(())
+            };
+            let _ = self.made_rows(block, &make, &mut |_, made| {
+                made.drain(|key, row| sorter.add(key, row.iter_mut().map(take)))
+            })?;
+        } else {
+            self.add_wanted(block, &directions, kept, &mut sorter)?;
+        }
+        sorter.finish(&mut |_, row| emit(self, take(&mut row[0])))
+    }
+
+    /// Makes only the results that are distinct, if they must be, and may be among the first `kept`.
+    fn add_wanted(
+        &mut self,
+        block: &Block,
+        directions: &[Direction],
+        kept: usize,
+        sorter: &mut Sorter<'a>,
+    ) -> Result<()> {
         let mut sieve = block.distinct.then(|| Sieve::new(self.context, Rule::Except));
-        let top = Top::new(directions[0], kept);
+        let (top, mut key) = (Top::new(directions[0], kept), Vec::new());
         let _ = self.rows(block, top.as_ref(), &mut |runner| {
             key.clear();
-            runner.sort_key(&block.order, &directions, &mut key)?;
+            runner.sort_key(&block.order, directions, &mut key)?;
             // DISTINCT keeps the first of like results, so it has to see them all.
             if let Some(sieve) = &mut sieve {
                 let result = runner.variable(&block.result)?;
@@ -112,7 +144,7 @@ impl<'a> Runner<'a> {
                 _ => MORE,
             })?;
         }
-        sorter.finish(&mut |_, row| emit(self, take(&mut row[0])))
+        Ok(())
     }
 
     fn set(&mut self, variables: &[(usize, Expr)]) -> Result<()> {
@@ -123,18 +155,45 @@ impl<'a> Runner<'a> {
 
     /// Calls `next` for each row that has a result, or with `top` at least for those that sort first.
     pub(super) fn rows(&mut self, block: &Block, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
-        let mut named = |runner: &mut Self| runner.set(&block.aliases).and_then(|()| next(runner));
-        let grouped = |runner: &mut Self, next: Next<'_, 'a>| match &block.group {
-            Some(group) => runner.group(block, group, next),
-            None => match runner.job(block)? {
-                Some(job) => runner.vector_rows(job, top, next),
-                None if let Some(job) = ExternalJob::of(block, runner) => job.rows(runner, top, next),
-                None => runner.rows_of(block, next),
-            },
-        };
+        let make = |runner: &mut Self, (): &mut ()| runner.set(&block.aliases);
+        let mut take = |runner: &mut Self, (): &mut ()| next(runner);
+        self.feed(block, top, &mut Feed::in_frame(&make, &mut take))
+    }
+
+    /// Has something made of each row that has a result, perhaps by another thread, and taken in order.
+    pub(super) fn made_rows<M: Made>(
+        &mut self,
+        block: &Block,
+        make: Make<'_, 'a, M>,
+        take: Take<'_, 'a, M>,
+    ) -> Flow {
+        let make =
+            |runner: &mut Self, made: &mut M| runner.set(&block.aliases).and_then(|()| make(runner, made));
+        self.feed(block, None, &mut Feed::new(self, block.may_share, &make, take))
+    }
+
+    fn feed(&mut self, block: &Block, top: Option<&Top>, feed: &mut Feed<'_, 'a, impl Made>) -> Flow {
         match &block.windows {
-            Some(windows) => self.windows(windows, &grouped, &mut named),
-            None => grouped(self, &mut named),
+            Some(windows) => self.windows(block, windows, feed),
+            None => self.before_windows(block, top, feed),
+        }
+    }
+
+    pub(super) fn before_windows(
+        &mut self,
+        block: &Block,
+        top: Option<&Top>,
+        feed: &mut Feed<'_, 'a, impl Made>,
+    ) -> Flow {
+        match &block.group {
+            Some(group) => self.group(block, group, feed),
+            None => match self.job(block)? {
+                Some(job) => self.vector_rows(job, top, feed),
+                None if let Some(job) = ExternalJob::of(block, self) => {
+                    job.rows(self, top, &mut |runner| feed.row(runner))
+                }
+                None => self.rows_of(block, &mut |runner| feed.row(runner)),
+            },
         }
     }
 }

@@ -3,7 +3,8 @@
 use foldhash::HashSet;
 use settee_storage::{Cas, Commit, Expiry, MutateOptions, StoreSemantics};
 
-use super::{MORE, Runner};
+use super::feed::Made;
+use super::{MORE, Runner, go_on};
 use crate::context::path_of;
 use crate::plan::{Action, Change, Edit, Expr};
 use crate::write::Write;
@@ -22,6 +23,22 @@ type Row = (Vec<Value>, Vec<(crate::syntax::Name, Value)>);
 struct Batch {
     writes: Vec<(Write, Row)>,
     bytes: usize,
+}
+
+/// What is to be done for a row, if it is on the page.
+struct Planned {
+    write: Result<Write>,
+    is_insert: bool,
+    row: Row,
+}
+
+impl Made for Vec<Option<Planned>> {
+    fn measure_last(&self, room: &mut usize) -> Option<()> {
+        *room = room.checked_sub(size_of::<Option<Planned>>())?;
+        let Some(Some(Planned { write, row: (slots, _), .. })) = self.last() else { return Some(()) };
+        *room = room.checked_sub(write.as_ref().map_or(0, Write::size))?;
+        slots.iter().try_for_each(|value| value.measure(room, usize::MAX))
+    }
 }
 
 impl Runner<'_> {
@@ -45,44 +62,49 @@ impl Runner<'_> {
         }
         let (mut batch, mut touched, mut memory) =
             (Batch::default(), HashSet::default(), self.budget().reservation());
-        let mut take = |runner: &mut Self| {
-            let Some(action) = runner.action(change)? else { return MORE };
-            page.offer(|| {
-                let write = match runner.write_for(change, action) {
-                    Err(error) if (code::NO_KEY..=code::BAD_OPTIONS).contains(&error.code()) => {
-                        return runner.report(error).and(MORE);
-                    }
-                    write => write?,
-                };
-                if change.once_each {
-                    memory.grow(size_of::<Text>() + write.key.len())?;
-                    if !touched.insert(write.key.clone()) {
-                        let code = if matches!(action, Action::Insert { .. }) {
-                            code::INSERTED_TWICE
-                        } else {
-                            code::CHANGED_TWICE
-                        };
-                        return Err(Error::new(
-                            code,
-                            format!("MERGE would change the document {:?} more than once", write.key),
-                        ));
-                    }
+        let mut add = |runner: &mut Self, planned: Planned| {
+            let write = match planned.write {
+                Err(error) if (code::NO_KEY..=code::BAD_OPTIONS).contains(&error.code()) => {
+                    return runner.report(error).and(MORE);
                 }
-                let mut slots: Vec<_> =
-                    change.returning.iter().flat_map(|_| runner.frame.slots.clone()).collect();
-                // As in Couchbase, what is returned of a new document cannot refer to its source.
-                if matches!(action, Action::Insert { .. }) {
-                    slots.fill(Value::Missing);
+                write => write?,
+            };
+            if change.once_each {
+                memory.grow(size_of::<Text>() + write.key.len())?;
+                if !touched.insert(write.key.clone()) {
+                    return Err(Error::new(
+                        if planned.is_insert { code::INSERTED_TWICE } else { code::CHANGED_TWICE },
+                        format!("MERGE would change the document {:?} more than once", write.key),
+                    ));
                 }
-                batch.bytes += write.size();
-                batch.writes.push((write, (slots, runner.drawn.clone())));
-                if batch.writes.len() >= BATCH_WRITES || batch.bytes >= BATCH_BYTES {
-                    runner.flush(change, std::mem::take(&mut batch), row)?;
-                }
-                MORE
-            })
+            }
+            batch.bytes += write.size();
+            batch.writes.push((write, planned.row));
+            if batch.writes.len() >= BATCH_WRITES || batch.bytes >= BATCH_BYTES {
+                runner.flush(change, std::mem::take(&mut batch), row)?;
+            }
+            MORE
         };
-        self.rows(&change.rows, None, &mut take).and_then(|_| self.flush(change, batch, row))
+        let plan = |runner: &mut Self, made: &mut Vec<_>| runner.plan_write(change).map(|it| made.push(it));
+        let _ = self.made_rows(&change.rows, &plan, &mut |runner, made| {
+            for planned in made.drain(..).flatten() {
+                go_on!(page.offer(|| add(runner, planned)));
+            }
+            MORE
+        })?;
+        self.flush(change, batch, row)
+    }
+
+    /// None if no action is for the row.
+    fn plan_write(&mut self, change: &Change) -> Result<Option<Planned>> {
+        let Some(action) = self.action(change)? else { return Ok(None) };
+        let (write, is_insert) = (self.write_for(change, action), matches!(action, Action::Insert { .. }));
+        let mut slots = if change.returning.is_some() { self.frame.slots.clone() } else { Vec::new() };
+        // As in Couchbase, what is returned of a new document cannot refer to its source.
+        if is_insert {
+            slots.fill(Value::Missing);
+        }
+        Ok(Some(Planned { write, is_insert, row: (slots, self.drawn.clone()) }))
     }
 
     fn action<'c>(&mut self, change: &'c Change) -> Result<Option<&'c Action>> {

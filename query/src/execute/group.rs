@@ -5,6 +5,7 @@ use std::mem::take;
 
 use hashbrown::HashTable;
 
+use super::feed::{Feed, Made};
 use super::{Flow, MORE, Next, Runner, go_on};
 use crate::budget::{Reservation, Spillable, table_entry_bytes};
 use crate::context::Context;
@@ -15,6 +16,8 @@ use crate::{Result, Value};
 
 /// Up to this many groups come out in order of their keys, so that a result does not vary from run to run.
 const MAX_SORTED: usize = 10_000;
+
+const GROUPS_PER_PIECE: usize = 1_024;
 
 /// About what an accumulator that keeps its values takes for the first.
 const FIRST_VALUE_BYTES: usize = 192;
@@ -202,7 +205,7 @@ fn new_accumulators(plan: &Group) -> impl Iterator<Item = Accumulator> {
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn group(&mut self, block: &Block, plan: &Group, next: Next<'_, 'a>) -> Flow {
+    pub(super) fn group(&mut self, block: &Block, plan: &Group, feed: &mut Feed<'_, 'a, impl Made>) -> Flow {
         let mut groups = match self.job(block)? {
             Some(job) => self.vector_groups(job, plan)?,
             None if let Some(job) = super::vector::ExternalJob::of(block, self) => job.groups(self, plan)?,
@@ -216,18 +219,21 @@ impl<'a> Runner<'a> {
             groups.spill()?;
         }
         if let Some(spilled) = groups.spilled.take() {
-            return self.spilled_groups(plan, spilled, next);
+            return self.spilled_groups(plan, spilled, &mut |runner| feed.row(runner));
         }
         let mut order = Vec::from_iter(0..groups.numbers.len());
         if order.len() <= MAX_SORTED {
             order.sort_unstable_by_key(|&number| groups.keys_of(number));
         }
         let (key_count, width) = (plan.keys.len(), plan.aggregates.len());
-        for number in order {
-            let keys = &mut groups.keys[number * key_count..][..key_count];
-            go_on!(self.finish_group(plan, keys, &groups.accumulators[number * width..][..width], next));
-        }
-        MORE
+        let (keys, accumulators) = (&groups.keys, &groups.accumulators);
+        feed.pieces(self, &mut Vec::from_iter(order.chunks(GROUPS_PER_PIECE)), &|runner, pieces, next| {
+            for number in pieces.flat_map(|numbers| *numbers) {
+                let keys = &keys[number * key_count..][..key_count];
+                go_on!(runner.finish_group(plan, keys, &accumulators[number * width..][..width], next));
+            }
+            MORE
+        })
     }
 
     /// Puts each group together from its parts, which sorting has made neighbours.
@@ -238,7 +244,7 @@ impl<'a> Runner<'a> {
             let (own_keys, saved) = part.split_at_mut(plan.keys.len());
             if last != key {
                 if !last.is_empty() {
-                    go_on!(self.finish_group(plan, &mut keys, &accumulators, next));
+                    go_on!(self.finish_group(plan, &keys, &accumulators, next));
                 }
                 key.clone_into(&mut last);
                 keys.splice(.., own_keys.iter_mut().map(take));
@@ -249,20 +255,20 @@ impl<'a> Runner<'a> {
                 .grow(accumulators.iter_mut().zip(saved).map(|(total, saved)| total.add_saved(saved)).sum())
                 .and(MORE)
         }));
-        self.finish_group(plan, &mut keys, &accumulators, next)
+        self.finish_group(plan, &keys, &accumulators, next)
     }
 
     #[inline]
     fn finish_group(
         &mut self,
         plan: &Group,
-        keys: &mut [Value],
+        keys: &[Value],
         accumulators: &[Accumulator],
         next: Next<'_, 'a>,
     ) -> Flow {
         self.tick()?;
         self.drawn.clear();
-        self.frame.take_in(plan.keys.iter().map(|(slot, _)| *slot), keys);
+        self.frame.restore(plan.keys.iter().map(|(slot, _)| *slot), keys);
         for ((slot, _), accumulator) in plan.aggregates.iter().zip(accumulators) {
             self.frame.slots[*slot] = accumulator.finish();
         }

@@ -10,6 +10,7 @@ mod edit;
 mod evaluate;
 mod exclude;
 mod external;
+mod feed;
 mod group;
 mod index_scan;
 mod join;
@@ -67,6 +68,8 @@ pub(crate) struct Runner<'a> {
     functions: calls::Functions<'a>,
     /// The numbers that the row has drawn from sequences. It draws from each only once.
     drawn: Vec<(Name, Value)>,
+    /// The place among its source's rows of the row that a window has just given.
+    place: i64,
     ticks: u32,
     /// Whether it works for another runner, and so starts no threads of its own.
     is_helper: bool,
@@ -109,11 +112,6 @@ impl<'a> Frame<'a> {
         slots.into_iter().zip(values).for_each(|(slot, value)| self.slots[slot].clone_from(value));
     }
 
-    /// As [`Self::restore`], but it takes the values.
-    fn take_in(&mut self, slots: impl IntoIterator<Item = Slot>, values: &mut [Value]) {
-        slots.into_iter().zip(values).for_each(|(slot, value)| self.slots[slot] = std::mem::take(value));
-    }
-
     fn recall(&self, memo: usize, inputs: &[Slot]) -> Option<&Kept<'a>> {
         let memo = self.memos[memo].as_ref()?;
         inputs
@@ -134,6 +132,7 @@ impl<'a> Runner<'a> {
             arguments: Vec::new(),
             functions: calls::Functions::default(),
             drawn: Vec::new(),
+            place: 0,
             ticks: 0,
             is_helper: false,
         }

@@ -4,20 +4,19 @@
 use std::mem::take;
 use std::ops::Range;
 
+use super::feed::{Feed, Keyed, Made};
 use super::{Flow, MORE, Next, Runner, go_on};
 use crate::budget::with_stack;
 use crate::functions::window::{self, Partition, Spec};
-use crate::plan::{Slot, WindowCall, Windows};
+use crate::plan::{Block, Slot, WindowCall, Windows};
 use crate::spill::{Sorter, key};
 use crate::{Result, Value};
 
 /// What working on a partition takes for each row, besides its copy and its results.
 const ROW_BYTES: usize = 64;
 
-/// Gives rows to what comes next.
-type Source<'s, 'a> = &'s dyn Fn(&mut Runner<'a>, Next<'_, 'a>) -> Flow;
-/// Is given each row, which is in the frame, with its place among the source's rows.
-type Placed<'n, 'a> = &'n mut dyn FnMut(&mut Runner<'a>, i64) -> Flow;
+/// Partitions are gathered into pieces of at least this many rows.
+const PIECE_ROWS: usize = 2_048;
 
 /// Calls that share a sort.
 type Pass<'p> = Vec<&'p (Slot, WindowCall)>;
@@ -32,13 +31,26 @@ struct Columns<'p> {
     width: usize,
 }
 
+/// Whole partitions, in order.
+#[derive(Default)]
+struct Piece {
+    rows: Vec<Value>,
+    /// Where in `rows` each ends.
+    ends: Vec<usize>,
+}
+
 const KEY_LENGTH: usize = 0;
 const PLACE: usize = 1;
 const CARRIED: usize = 2;
 
 impl<'a> Runner<'a> {
     /// The rows come out in the order of the last window.
-    pub(super) fn windows(&mut self, windows: &Windows, source: Source<'_, 'a>, next: Next<'_, 'a>) -> Flow {
+    pub(super) fn windows(
+        &mut self,
+        block: &Block,
+        windows: &Windows,
+        feed: &mut Feed<'_, 'a, impl Made>,
+    ) -> Flow {
         let mut passes: Vec<Pass> = Vec::new();
         for named @ (_, call) in &windows.calls {
             let shares = |pass: &Pass| pass[0].1.partition == call.partition && pass[0].1.order == call.order;
@@ -47,39 +59,35 @@ impl<'a> Runner<'a> {
             pass.push(named);
             passes.push(pass);
         }
-        self.passes(&windows.row, &passes, source, &mut |runner, _| next(runner))
+        self.passes(block, &windows.row, &passes, feed)
     }
 
     fn passes(
         &mut self,
+        block: &Block,
         slots: &[Slot],
         passes: &[Pass],
-        source: Source<'_, 'a>,
-        next: Placed<'_, 'a>,
+        feed: &mut Feed<'_, 'a, impl Made>,
     ) -> Flow {
         let Some((pass, earlier)) = passes.split_last() else {
-            let mut count = 0;
-            return source(self, &mut |runner| {
-                count += 1;
-                next(runner, count)
-            });
+            return self.before_windows(block, None, feed);
         };
         let (shared, mut sorter) = (&pass[0].1, Sorter::new(self.context));
         let directions = self.directions(&shared.order)?;
         let carried = slots.iter().copied().chain(earlier.iter().flatten().map(|(slot, _)| *slot)).collect();
         let columns =
             self.columns(pass, carried, directions.first().is_some_and(|first| first.descending))?;
-        let (mut key, mut row) = (Vec::new(), Vec::new());
-        let mut gather = |runner: &mut Self, place: i64| {
-            key.clear();
+        let make = |runner: &mut Self, made: &mut Keyed| {
+            let (place, start, Keyed { keys: key, values: row, .. }) =
+                (runner.place, made.keys.len(), &mut *made);
             for term in &shared.partition {
-                key::write(&runner.variable(term)?, &mut key);
+                key::write(&runner.variable(term)?, key);
             }
-            row.extend([key.len().into(), place.into()]);
+            row.extend([(key.len() - start).into(), place.into()]);
             row.extend(columns.carried.iter().map(|&slot| runner.frame.slots[slot].clone()));
             for (term, &direction) in shared.order.iter().zip(&directions) {
                 row.push(runner.variable(&term.value)?);
-                key::write_directed(&row[row.len() - 1], direction, &mut key);
+                key::write_directed(&row[row.len() - 1], direction, key);
             }
             if !earlier.is_empty() {
                 // Ties stay in the source's order, whatever other windows there are.
@@ -90,26 +98,68 @@ impl<'a> Runner<'a> {
                     row.push(runner.evaluate(expr)?);
                 }
             }
-            sorter.add(&key, row.drain(..)).and(MORE)
+            made.end_row();
+            Ok(())
         };
-        let _ = with_stack(|| self.passes(slots, earlier, source, &mut gather))?;
+        let mut count = 0_i64;
+        let mut gather = |_: &mut Self, made: &mut Keyed| {
+            made.drain(|key, row| {
+                if earlier.is_empty() {
+                    count += 1;
+                    row[PLACE] = count.into();
+                }
+                sorter.add(key, row.iter_mut().map(take))
+            })
+        };
+        let mut gather = Feed::new(self, block.may_share, &make, &mut gather);
+        let _ = with_stack(|| self.passes(block, slots, earlier, &mut gather))?;
+        self.partitions(&columns, sorter, feed)
+    }
 
-        let (mut rows, mut memory) = (Vec::new(), self.budget().reservation());
-        let has_spilled = sorter.has_spilled();
+    fn partitions(
+        &mut self,
+        columns: &Columns,
+        sorter: Sorter<'a>,
+        feed: &mut Feed<'_, 'a, impl Made>,
+    ) -> Flow {
+        let spread = |runner: &mut Self, pieces: &mut dyn Iterator<Item = &mut Piece>, next: Next<'_, 'a>| {
+            for Piece { rows, ends } in pieces {
+                for (start, &end) in [0].into_iter().chain(ends.iter().copied()).zip(&*ends) {
+                    go_on!(runner.partition(columns, &rows[start..end], next));
+                }
+                rows.clear();
+            }
+            MORE
+        };
+        let (mut pieces, mut piece, mut key) = (Vec::new(), Piece::default(), Vec::new());
+        let (has_spilled, mut memory, mut waiting) = (sorter.has_spilled(), self.budget().reservation(), 0);
         go_on!(sorter.finish(&mut |own, row| {
             let own = &own[..row[KEY_LENGTH].as_i64().unwrap_or_default() as usize];
             if key != own {
-                go_on!(self.partition(&columns, &mut rows, next));
                 own.clone_into(&mut key);
-                memory = self.budget().reservation();
+                piece.ends.push(piece.rows.len());
+                // Rows that have come back from disk count against the budget again, so they do not wait.
+                let is_alone = has_spilled || feed.appetite() == 1;
+                if is_alone || waiting >= feed.appetite() * PIECE_ROWS {
+                    pieces.push(take(&mut piece));
+                    go_on!(feed.pieces(self, &mut pieces, &spread));
+                    piece.rows = pieces.pop().unwrap_or_default().rows;
+                    pieces.clear();
+                    (memory, waiting) = (self.budget().reservation(), 0);
+                } else if piece.rows.len() >= PIECE_ROWS * columns.width {
+                    pieces.push(take(&mut piece));
+                }
             }
             if has_spilled {
                 memory.hold(row)?;
             }
-            rows.extend(row.iter_mut().map(take));
+            piece.rows.extend(row.iter_mut().map(take));
+            waiting += 1;
             MORE
         }));
-        self.partition(&columns, &mut rows, next)
+        piece.ends.push(piece.rows.len());
+        pieces.push(piece);
+        feed.pieces(self, &mut pieces, &spread)
     }
 
     fn columns<'p>(&mut self, pass: &Pass<'p>, carried: Vec<Slot>, descending: bool) -> Result<Columns<'p>> {
@@ -128,7 +178,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Works out the calls for the rows of one partition, and passes those on.
-    fn partition(&mut self, columns: &Columns, rows: &mut Vec<Value>, next: Placed<'_, 'a>) -> Flow {
+    fn partition(&mut self, columns: &Columns, rows: &[Value], next: Next<'_, 'a>) -> Flow {
         if rows.is_empty() {
             return MORE;
         }
@@ -149,14 +199,14 @@ impl<'a> Runner<'a> {
             }
             results.push((*slot, values));
         }
-        for (number, row) in rows.chunks_mut(columns.width).enumerate() {
+        for (number, row) in rows.chunks(columns.width).enumerate() {
             self.tick()?;
             self.drawn.clear();
-            self.frame.take_in(columns.carried.iter().copied(), &mut row[CARRIED..]);
+            self.frame.restore(columns.carried.iter().copied(), &row[CARRIED..]);
             results.iter_mut().for_each(|(slot, values)| self.frame.slots[*slot] = take(&mut values[number]));
-            go_on!(next(self, row[PLACE].as_i64().unwrap_or_default()));
+            self.place = row[PLACE].as_i64().unwrap_or_default();
+            go_on!(next(self));
         }
-        rows.clear();
         MORE
     }
 }

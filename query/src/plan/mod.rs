@@ -109,6 +109,8 @@ pub(crate) struct Block {
     pub distinct: bool,
     /// Whether its rows must stay in the order in which they are scanned, since that is what ORDER BY asked for.
     pub is_in_key_order: bool,
+    /// Whether any thread can work out any of its rows, with no effect and nothing to build first.
+    pub may_share: bool,
     /// Another way to run `steps`, and perhaps `group`.
     pub pipeline: Option<Box<pipeline::Pipeline>>,
 }
@@ -127,6 +129,7 @@ impl Block {
             result,
             distinct: false,
             is_in_key_order: false,
+            may_share: false,
             pipeline: None,
         }
     }

@@ -23,7 +23,7 @@ impl Maker<'_> {
         }
         let mut expr = self.with_joined(expr.clone());
         // Each copy of a subquery builds only the parts of its rows that are used where it stands.
-        let (is_shared, expr) = (!has_query(&mut expr), &expr);
+        let (is_shared, expr) = (!expr.has_query(), &expr);
         if let Some((_, node)) = self.made.iter().find(|(other, _)| other == expr) {
             return Some(*node);
         }
@@ -96,7 +96,7 @@ impl Maker<'_> {
             *known.operand(&mut expr) = Expr::Variable(inputs[0].0);
             shortcut = known.shortcut;
         } else {
-            let (mut is_possible, is_costly) = (true, has_query(&mut expr));
+            let (mut is_possible, is_costly) = (true, expr.has_query());
             let (whole, is_arithmetic) = (self.leaves(&mut expr).len(), expr.is_arithmetic());
             expr.parts(&mut |part| {
                 part.walk(&mut |inner| {
@@ -195,15 +195,6 @@ fn column(path: Vec<Text>, level: Level) -> NodeKind {
         .chain(path.iter().cloned().map(Value::from))
         .collect::<Value>();
     NodeKind::Column { path, name: name.to_json() }
-}
-
-fn has_query(expr: &mut Expr) -> bool {
-    let mut found = false;
-    expr.walk(&mut |inner| {
-        found |= matches!(inner, Expr::Subquery(_));
-        !found
-    });
-    found
 }
 
 /// Gives a copy of a query memos of its own, which depend on the slots that it now reads.

@@ -20,6 +20,7 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
     let Part::Query(query) = part else { return part.parts(&mut |part| vectorize(part, layout, snapshot)) };
     Part::Query(query).parts(&mut |part| vectorize(part, layout, snapshot));
     if let Body::Block(block) = &mut query.body {
+        block.may_share = may_share(block);
         block.pipeline = pipeline(block, layout, snapshot).map(Box::new);
     }
 }
@@ -27,8 +28,24 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
 /// Has vectors test the conditions of an UPDATE or a DELETE, so that only the documents that pass are read.
 pub(super) fn vectorize_change(change: &mut Change, layout: &mut Layout, snapshot: &Snapshot) {
     if matches!(&change.rows.steps[..], [Step::Join(join), ..] if join.slot == change.slot) {
+        let mut is_light = true;
+        change.parts_after_steps(&mut |part| is_light &= part.is_light());
+        change.rows.may_share = is_light && may_share(&mut change.rows);
         change.rows.pipeline = pipeline(&mut change.rows, layout, snapshot).map(Box::new);
     }
+}
+
+fn may_share(block: &mut Block) -> bool {
+    let is_joined =
+        |step: &Step| matches!(step, Step::Join(join) if !matches!(join.source, Source::Unnest(_)));
+    let mut is_light = true;
+    let mut note = |part: Part| is_light &= part.is_light();
+    block.parts_after_grouping(&mut note);
+    if block.group.is_some() {
+        return is_light;
+    }
+    block.steps.iter_mut().for_each(|step| step.parts(&mut note));
+    is_light && !block.steps.iter().skip(1).any(is_joined)
 }
 
 pub(super) fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapshot) -> Option<Pipeline> {

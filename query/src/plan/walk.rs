@@ -92,9 +92,25 @@ impl Part<'_> {
         });
         found
     }
+
+    /// Whether it is not volatile, and holds no query.
+    #[expect(clippy::wrong_self_convention, reason = "a part is a reference")]
+    pub fn is_light(self) -> bool {
+        let Self::Expr(expr) = self else { return false };
+        !expr.has_query() && !Self::Expr(expr).is_volatile()
+    }
 }
 
 impl Expr {
+    pub fn has_query(&mut self) -> bool {
+        let mut found = false;
+        self.walk(&mut |inner| {
+            found |= matches!(inner, Expr::Subquery(_));
+            !found
+        });
+        found
+    }
+
     pub fn parts(&mut self, visit: Visit) {
         match self {
             Self::Constant(_) | Self::Variable(_) => {}

@@ -33,6 +33,7 @@ pub(super) use top::Top;
 use self::aggregate::Share;
 use self::batch::Batch;
 use self::probe::Table;
+use super::feed::{Feed, Made};
 use super::group::Groups;
 use super::{Flow, MORE, Next, Runner, go_on};
 use crate::budget::{Reservation, with_stack};
@@ -202,8 +203,13 @@ impl<'a> Runner<'a> {
         Ok(is_worth_it.then_some(Job { pipeline, join, later_steps, sees_system_xattrs, tables: &[] }))
     }
 
-    /// Calls `next` for each row, or with `top` at least for those that sort first.
-    pub(super) fn vector_rows(&mut self, job: Job, top: Option<&Top>, next: Next<'_, 'a>) -> Flow {
+    /// Feeds each row, or with `top` at least those that sort first.
+    pub(super) fn vector_rows(
+        &mut self,
+        job: Job,
+        top: Option<&Top>,
+        feed: &mut Feed<'_, 'a, impl Made>,
+    ) -> Flow {
         let blocks = job.blocks(self)?;
         let tables = job.build_tables(self);
         let job = Job { tables: &tables, ..job };
@@ -237,10 +243,10 @@ impl<'a> Runner<'a> {
                 if let Some(((top, _), keys)) = top.zip(keys) {
                     batch.keep(level, top.narrow(&keys, batch.rows(level)));
                 }
-                go_on!(worker.emit(&mut batch, next));
+                go_on!(worker.emit(&mut batch, feed));
             }
         }
-        job.loose(self, &blocks, next)
+        job.loose(self, &blocks, &mut |runner| feed.row(runner))
     }
 
     pub(super) fn vector_groups<'p>(&mut self, job: Job, plan: &'p Group) -> Result<Groups<'p, 'a>> {
@@ -263,7 +269,8 @@ impl<'a> Runner<'a> {
                     share.add_to(groups)?;
                     batch.keep(settee_storage::columns::Level::Documents, Vec::new());
                 }
-                worker.emit(&mut batch, &mut |runner| groups.add_row(runner).and(MORE)).map(drop)
+                let mut add = |runner: &mut Self, (): &mut ()| groups.add_row(runner).and(MORE);
+                worker.emit(&mut batch, &mut Feed::in_frame(&|_, ()| Ok(()), &mut add)).map(drop)
             },
         )?;
         let mut shares = shares.into_iter();

@@ -27,6 +27,23 @@ pub(super) fn collect(ranges: impl IntoIterator<Item = Range<u32>>) -> Rows {
     rows
 }
 
+/// The rows in pieces of `size`, and one of those that are left.
+pub(super) fn split(rows: &Rows, size: u32) -> Vec<Rows> {
+    let (mut pieces, mut room) = (Vec::<Rows>::new(), 0);
+    for Range { mut start, end } in rows.iter().cloned() {
+        while start < end {
+            if room == 0 {
+                pieces.push(Rows::new());
+                room = size;
+            }
+            let (last, count) = (pieces.len() - 1, room.min(end - start));
+            pieces[last].push(start..start + count);
+            (start, room) = (start + count, room - count);
+        }
+    }
+    pieces
+}
+
 pub(super) fn count(rows: &Rows) -> usize {
     rows.iter().map(ExactSizeIterator::len).sum()
 }
