@@ -1,11 +1,12 @@
 //! SQL++ that writes, beside DuckDB. Both are durable at the end of each statement.
 
 use anyhow::Result;
-use settee::Store;
+use settee::{Options, Store};
 
 use crate::bench::{Bench, timed};
 use crate::report::{Figure, Figures, Row, Target};
 use crate::stores::Contender;
+use crate::stores::settee::UNSYNCED;
 use crate::works::queries::data::{SCOPE, put_all, write_lines};
 use crate::works::queries::duckdb::{Session, read_json};
 use crate::works::queries::{orders, rows};
@@ -37,9 +38,12 @@ const LEFT: &str = "SELECT status, COUNT(*) AS orders FROM copies GROUP BY statu
 
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let dir = bench.folder()?;
-    let (store, file) = (Store::open(dir.path().join("settee"))?, dir.path().join("orders.jsonl"));
+    let (folder, file) = (dir.path().join("settee"), dir.path().join("orders.jsonl"));
+    let store = Store::open_with(&folder, Options { durability: UNSYNCED, ..Options::default() })?;
     put_all(&store, "orders", orders::orders())?;
     store.flush()?;
+    drop(store);
+    let store = Store::open(folder)?;
     write_lines(&file, orders::orders().map(|order| order.to_string()))?;
     let mut duckdb = Session::open(&bench.args.python, &dir.path().join("orders.duckdb"))?;
     duckdb.run(&format!("CREATE TABLE orders AS FROM {}; CHECKPOINT", read_json(&file)))?;
