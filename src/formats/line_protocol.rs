@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use memchr::{memchr, memrchr};
+use settee_storage::push_string;
 
 use super::error::{BadRow, FormatError, NO_TIMESTAMP, quoted, utf8};
 use super::fields::{DeviceSource, Field, FieldSet, MEASUREMENT, choose_device, choose_time};
 use super::number::{plain_number, push_number};
 use super::options::{DecimalMark, Missing, Settings};
-use super::rows::{RAW_TS, Rows, free_name, push_string, start_reading};
+use super::rows::{RAW_TS, Rows, free_name, start_reading};
 use super::syntax::{Format, Found, Syntax};
 use super::time::{Utc, join_date_and_clock};
 

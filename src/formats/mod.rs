@@ -38,7 +38,7 @@ pub use json::with_utc_ts;
 pub(crate) use json::{Objects, on_one_line};
 pub(crate) use options::Settings;
 pub use options::{DecimalMark, Device, IngestOptions};
-pub(crate) use rows::{Rows, push_string};
+pub(crate) use rows::Rows;
 pub use stop::{Blocks, Stop};
 pub(crate) use syntax::Layout;
 pub use syntax::{Description, Format, ZoneUsed};

@@ -36,16 +36,6 @@ pub(super) fn start_reading(json: &mut Vec<u8>, ts: &Utc) {
     json.push(b'"');
 }
 
-pub(crate) fn push_string(json: &mut Vec<u8>, text: &str) {
-    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        serde_json::to_writer(json, text).expect("a Vec takes any string");
-    } else {
-        json.push(b'"');
-        json.extend_from_slice(text.as_bytes());
-        json.push(b'"');
-    }
-}
-
 /// The name under which a `ts` in another form is kept.
 pub(super) const RAW_TS: &str = "tsRaw";
 

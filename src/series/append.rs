@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use settee_storage::limits::MAX_VALUE_BYTES;
 use settee_storage::{
     Appending, ArrayDocument, ArrayTail, Cas, Collection, Element, Error, Expiry, MutateOptions, MutateSpec,
-    Result, Rows, StoreSemantics, Transaction,
+    Result, Rows, StoreSemantics, Transaction, push_string,
 };
 
 use super::device_map::{DeviceMap, Name};
@@ -244,8 +244,7 @@ impl Appender {
 pub(super) fn write_envelope(bucket: BucketKey<'_>, out: &mut Vec<u8>) {
     out.clear();
     out.extend_from_slice(br#"{"serial":"#);
-    // Writing a string to a vector cannot fail.
-    let _ = serde_json::to_writer(&mut *out, str::from_utf8(bucket.device).unwrap_or_default());
+    push_string(out, str::from_utf8(bucket.device).unwrap_or_default());
     out.extend_from_slice(br#","bucketStart":""#);
     bucket.hour.write_start(out);
     out.extend_from_slice(br#"","readings":[]}"#);

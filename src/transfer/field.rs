@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::memchr;
+use settee_storage::push_string;
 use settee_storage::subdoc::{Path, members};
-
-use crate::formats::push_string;
 
 /// A member of an object, perhaps within others.
 pub(super) struct Field {

@@ -83,7 +83,7 @@ pub use items::{
     Batch, Counter, CounterOptions, Delta, End, ExpireOptions, Expiry, LookupOptions, MutateOptions,
     MutateResult, Mutation, Reads, StoreSemantics, WriteOptions, Writes,
 };
-pub use json::is_json;
+pub use json::{is_json, push_string};
 pub use key_range::KeyRange;
 pub use memtable::FORESEEN_KEYS;
 pub use options::{Commit, Durability, Options};

@@ -1,7 +1,10 @@
 //! Values to JSON text.
 
+use std::cell::Cell;
 use std::fmt;
 use std::io::Write;
+
+use settee_storage::push_string;
 
 use super::{Text, Value};
 
@@ -14,19 +17,22 @@ impl Value {
             Self::Bool(value) => out.extend_from_slice(if *value { b"true" } else { b"false" }),
             Self::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
             Self::Float(number) => write_float(*number, out),
-            Self::String(text) => write_string(text, out),
+            Self::String(text) => push_string(out, text),
             Self::Array(array) => write_list(*b"[]", array, out, |value, out| value.write_json(out)),
             Self::Object(object) => write_fields(object.iter().map(|(name, value)| (name, value)), out),
-            Self::Binary(bytes) => write_string(&format!("<binary ({} b)>", bytes.len()), out),
+            Self::Binary(bytes) => push_string(out, &format!("<binary ({} b)>", bytes.len())),
         }
     }
 
     /// As [`Self::write_json`], but an object's fields that `first` names come first, in that order.
     pub fn write_json_with(&self, first: &[Text], out: &mut Vec<u8>) {
         let Self::Object(object) = self else { return self.write_json(out) };
+        let found = Cell::new(0);
         let named = first.iter().filter_map(|name| Some((name, object.get(name)?)));
+        let named = named.inspect(|_| found.set(found.get() + 1));
         let others =
-            object.iter().map(|(name, value)| (name, value)).filter(|(name, _)| !first.contains(name));
+            object.iter().take_while(|_| found.get() < object.len()).map(|(name, value)| (name, value));
+        let others = others.filter(|(name, _)| !first.contains(name));
         write_fields(named.chain(others), out);
     }
 
@@ -46,7 +52,7 @@ impl fmt::Display for Value {
 
 fn write_fields<'a>(fields: impl Iterator<Item = (&'a Text, &'a Value)>, out: &mut Vec<u8>) {
     write_list(*b"{}", fields, out, |(name, value), out| {
-        write_string(name, out);
+        push_string(out, name);
         out.push(b':');
         value.write_json(out);
     });
@@ -67,11 +73,6 @@ pub(super) fn write_list<T>(
         write(item, out);
     }
     out.push(close);
-}
-
-pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
-    // Writing to memory cannot fail.
-    let _ = serde_json::to_writer(out, text);
 }
 
 /// The shortest decimal that reads back as the same number, with no exponent.

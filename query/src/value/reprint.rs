@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
+use settee_storage::push_string;
 use settee_storage::subdoc::{elements, members};
 
 use super::Value;
 use super::parse::unescape;
-use super::print::{write_list, write_string};
+use super::print::write_list;
 
 impl Value {
     /// JSON for this value, which was made from `old`, whose JSON is `text`. Parts that they share are copied, so
@@ -30,7 +31,7 @@ impl Value {
                 let added = fields.iter().zip(&is_kept).filter(|(_, is_kept)| !is_kept.get());
                 let all = kept.chain(added.map(|(field, _)| (field, None)));
                 write_list(*b"{}", all, out, |((name, value), text), out| {
-                    write_string(name, out);
+                    push_string(out, name);
                     out.push(b':');
                     match text {
                         Some(text) => value.write_like(old.field(name), text, out),

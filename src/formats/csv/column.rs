@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
+use settee_storage::push_string;
+
 use crate::formats::error::{BadRow, quoted};
 use crate::formats::fields::{Field, words};
 use crate::formats::number::{plain_number, push_number};
 use crate::formats::options::DecimalMark::{self, Comma, Point};
-use crate::formats::rows::push_string;
 
 /// A column whose name ends in one of these holds labels, however much they look like numbers.
 const LABEL_WORDS: [&str; 12] =

@@ -10,13 +10,15 @@ use foldhash::HashSet;
 use memchr::{memmem, memrchr};
 
 pub(super) use self::column::MarkSurvey;
+use settee_storage::push_string;
+
 use self::column::{Column, Kind};
 use self::header::{Heading, median, name_the_unnamed, names_in};
 use self::split::{Cell, Dialect};
 use super::error::{BadRow, FormatError, utf8};
 use super::fields::{DeviceSource, Field, choose_device};
 use super::options::{DecimalMark, Missing, Settings};
-use super::rows::{RAW_TS, Rows, free_name, push_string, start_reading};
+use super::rows::{RAW_TS, Rows, free_name, start_reading};
 use super::syntax::{Format, Found, Syntax};
 use super::time::{Zone, join_date_and_clock};
 

@@ -1,13 +1,12 @@
 //! The rows of a CSV file as JSON objects.
 
 use foldhash::HashSet;
-use settee_storage::is_json;
+use settee_storage::{is_json, push_string};
 
 use super::{MAX_DOCUMENT_TEXT_BYTES, Step};
 use crate::formats::BadRow;
 use crate::formats::csv::split::{Cell, Dialect};
 use crate::formats::error::{quoted, utf8};
-use crate::formats::rows::push_string;
 
 /// How rows become documents.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
+use settee_storage::push_string;
+
 use super::members::{Member, for_each_member, scalar_text};
 use crate::formats::error::{BadRow, utf8};
-use crate::formats::rows::{RAW_TS, free_name, push_string, start_reading};
+use crate::formats::rows::{RAW_TS, free_name, start_reading};
 use crate::formats::time::{TimeReader, Utc};
 
 /// What an object already holds that bears on its `ts`.

@@ -11,12 +11,12 @@ mod value;
 
 use jiff::Timestamp;
 use memchr::memchr_iter;
+use settee_storage::push_string;
 
 use self::chooser::Chooser;
 pub(crate) use self::points::Precision;
 use super::error::{BadRow, FormatError};
 use super::options::{Device, Settings};
-use super::rows::push_string;
 use super::time::{TimeReader, Utc, join_date_and_clock};
 use super::{json, line_protocol};
 

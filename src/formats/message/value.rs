@@ -1,11 +1,13 @@
 //! A message that is one bare value, such as `21.5`, `ON` or `48 %`.
 
+use settee_storage::push_string;
+
 use super::{Envelope, Identity, Messages, Sink};
 use crate::formats::error::{BadRow, quoted};
 use crate::formats::json::on_one_line;
 use crate::formats::number::push_number;
 use crate::formats::options::DecimalMark;
-use crate::formats::rows::{RAW_TS, push_string, start_reading};
+use crate::formats::rows::{RAW_TS, start_reading};
 use crate::formats::time::Utc;
 
 const MAX_WORD_BYTES: usize = 64;

@@ -5,6 +5,7 @@ use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType, Times
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
 use foldhash::HashMap;
 use jiff::Timestamp;
+use settee_storage::push_string;
 
 use super::columns::{DEVICE, FORM, HOUR, Kind, NANOS, TIME};
 use super::files::{FOOTER_KEY, FOOTER_VERSION, Footer};
@@ -167,12 +168,12 @@ impl<'a> Batch<'a> {
         for &(before, source) in sources {
             out.extend_from_slice(before.as_bytes());
             match source {
-                Source::Device => form::write_text(self.devices.value(row), out),
+                Source::Device => push_string(out, self.devices.value(row)),
                 Source::Time(places) => form::write_time(time, places, out),
                 Source::Number(column, places) if column.is_valid(row) => {
                     form::write_number(column.value(row), places, out)
                 }
-                Source::Text(column) if column.is_valid(row) => form::write_text(column.value(row), out),
+                Source::Text(column) if column.is_valid(row) => push_string(out, column.value(row)),
                 Source::Boolean(column) if column.is_valid(row) => {
                     out.extend_from_slice(if column.value(row) { b"true" } else { b"false" })
                 }

@@ -178,9 +178,3 @@ pub fn write_time(time: Timestamp, least_places: u8, out: &mut Vec<u8>) {
     out.extend_from_slice(&text[..if places == 0 { point } else { point + 1 + places }]);
     out.extend_from_slice(b"Z\"");
 }
-
-/// With its quotes.
-pub fn write_text(text: &str, out: &mut Vec<u8>) {
-    // Writing a string to a vector cannot fail.
-    let _ = serde_json::to_writer(out, text);
-}

@@ -3,12 +3,12 @@
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
+use settee_storage::push_string;
 use settee_storage::subdoc::members;
 
 use super::columns::DEVICE;
 use super::decode::Stored;
 use super::files::FOOTER_KEY;
-use crate::formats::push_string;
 use crate::lake::{Entry, Error, Location, ParquetFile, Result};
 
 const BLOCK_BYTES: usize = 256 << 10;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use settee_storage::subdoc::members;
-use settee_storage::{Row, Rows, Scalar};
+use settee_storage::{Row, Rows, Scalar, push_string};
 
 use super::columns::{DEVICE, Field, Kind, TIME};
 use super::form::{self, EXACT_DIGITS, Mark, POWERS_OF_TEN};
@@ -263,7 +263,7 @@ impl Member {
                 match unescaped(spelled) {
                     Some(text) if text.as_bytes() == spelled => self.add_plain_text(table, bucket, spelled),
                     Some(text) => {
-                        let mark = spells(&|out| form::write_text(&text, out)).then_some(Mark::Text);
+                        let mark = spells(&|out| push_string(out, &text)).then_some(Mark::Text);
                         self.add(table, Kind::Text, mark, |table| table.texts.add(text.as_bytes()).into())
                     }
                     None => Outcome::default(),

@@ -8,10 +8,10 @@ use arrow_array::types::{Decimal128Type, Decimal256Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use itertools::Itertools;
+use settee_storage::push_string;
 
 use super::scalars::{decimal_text, partition_value};
 use super::{Converter, Meaning, Node, ParquetFile, damaged};
-use crate::formats::push_string;
 use crate::lake::archive::lines::StoredLines;
 use crate::lake::{Error, Location, Result};
 use crate::query::Value;

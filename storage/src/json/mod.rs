@@ -12,6 +12,19 @@ pub fn is_json(bytes: &[u8]) -> bool {
         .is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok())
 }
 
+/// Adds `text` to `json` as a JSON string.
+#[inline]
+pub fn push_string(json: &mut Vec<u8>, text: &str) {
+    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        serde_json::to_writer(json, text).expect("a Vec takes any string");
+    } else {
+        json.reserve(text.len() + 2);
+        json.push(b'"');
+        json.extend_from_slice(text.as_bytes());
+        json.push(b'"');
+    }
+}
+
 /// The index just past the closing quote of the string that opens at `start`.
 #[inline]
 pub(crate) fn string_end(json: &[u8], start: usize) -> Option<usize> {
