@@ -115,6 +115,7 @@ fn converse_over(
         is_ending: false,
     };
     let (mut buffer, mut filled, mut replies) = (vec![0; FIRST_BUFFER_BYTES], 0, Replies::default());
+    let mut enough = BATCH_BYTES;
     while !session.is_ending {
         session.scans.end_abandoned();
         match stream.read(&mut buffer[filled..]) {
@@ -149,11 +150,13 @@ fn converse_over(
             continue;
         }
         // Room follows the bytes that have come, and never a length that is only claimed.
-        let enough = next.map_or(0, |header| HEADER_BYTES + header.body_len()).max(BATCH_BYTES);
-        if buffer.len() > enough {
+        let was_large = enough > BATCH_BYTES;
+        enough = next.map_or(0, |header| HEADER_BYTES + header.body_len()).max(BATCH_BYTES);
+        // One large request is often followed by another.
+        if buffer.len() > enough && !was_large {
             buffer.truncate(enough);
             buffer.shrink_to_fit();
-        } else if was_filled {
+        } else if was_filled && buffer.len() < enough {
             buffer.resize(enough.min(2 * buffer.len()), 0);
         }
     }
