@@ -51,7 +51,10 @@ fn each_format_gives_what_ingest_makes_of_the_file() {
 fn parquet_is_taken_with_or_without_times() {
     let parquet = |row: &str| {
         let (mut writer, mut bytes) = (settee::lake::ParquetWriter::new().unwrap(), Vec::new());
-        writer.push(row.as_bytes()).and_then(|()| writer.finish(&mut bytes)).unwrap();
+        writer
+            .push(&settee::query::Value::from_json(row).unwrap())
+            .and_then(|()| writer.finish(&[], &mut bytes))
+            .unwrap();
         bytes
     };
     let (gateway, timed) = (gateway(), parquet(&reading("a", 0)));

@@ -9,9 +9,8 @@ use settee_storage::push_string;
 
 use super::columns::{DEVICE, FORM, HOUR, Kind, NANOS, TIME};
 use super::files::{FOOTER_KEY, FOOTER_VERSION, Footer};
-use super::form::{self, Mark};
+use super::form::{self, Mark, unescaped};
 use super::readings::Readings;
-use crate::lake::write::unescaped;
 use crate::lake::{Entry, Error, Location, ParquetFile, Result};
 use crate::series::hours;
 

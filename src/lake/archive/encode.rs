@@ -6,15 +6,12 @@ use parquet::file::metadata::{KeyValue, SortingColumn};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::chunk::{Cells, Encoder, MAX_ROWS};
 use super::columns::{DEVICE, FORM, HOUR, Kind, NANOS, TIME};
 use super::files::{FOOTER_KEY, Footer};
 use super::table::{Head, Table};
-use crate::lake::write::{column, schema};
+use crate::lake::write::{Cells, Encoder, MAX_ROWS, MAX_TEXT_BYTES, column, schema};
 use crate::series::hours;
 
-/// A row group with about this much text takes no more rows.
-const MAX_TEXT_BYTES: usize = 64 << 20;
 const TEXT: (Physical, Option<LogicalType>) = (Physical::BYTE_ARRAY, Some(LogicalType::String));
 const INTEGER: (Physical, Option<LogicalType>) = (Physical::INT64, None);
 /// The device's and the time's come before the fields'.

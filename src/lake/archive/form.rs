@@ -2,6 +2,7 @@
 //!
 //! What no mark would spell as it was written stays in the form, so a reading always comes back byte for byte.
 
+use std::borrow::Cow;
 use std::io::Write;
 
 use jiff::Timestamp;
@@ -177,4 +178,12 @@ pub fn write_time(time: Timestamp, least_places: u8, out: &mut Vec<u8>) {
     let places = needed.max(least_places.into()).min(NANO_PLACES);
     out.extend_from_slice(&text[..if places == 0 { point } else { point + 1 + places }]);
     out.extend_from_slice(b"Z\"");
+}
+
+/// What stands between a JSON string's quotes, as text. `None` if it has half of a surrogate pair.
+pub fn unescaped(spelled: &[u8]) -> Option<Cow<'_, str>> {
+    match memchr::memchr(b'\\', spelled) {
+        None => str::from_utf8(spelled).ok().map(Cow::Borrowed),
+        Some(_) => serde_json::from_slice(&[b"\"", spelled, b"\""].concat()).ok().map(Cow::Owned),
+    }
 }

@@ -18,7 +18,6 @@
 //! A run surveys what the store holds (`held`) and lists the gateway's files (`files`). Rows go from the store, or by
 //! way of `merge` from an older file, through `split` into a `table`, which `encode` writes. `decode` is the way back.
 
-mod chunk;
 mod columns;
 mod decode;
 mod encode;

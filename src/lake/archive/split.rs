@@ -8,9 +8,8 @@ use settee_storage::subdoc::members;
 use settee_storage::{Row, Rows, Scalar, push_string};
 
 use super::columns::{DEVICE, Field, Kind, TIME};
-use super::form::{self, EXACT_DIGITS, Mark, POWERS_OF_TEN};
+use super::form::{self, EXACT_DIGITS, Mark, POWERS_OF_TEN, unescaped};
 use super::table::{Bucket, Head, Table};
-use crate::lake::write::unescaped;
 use crate::series::hours;
 
 /// Stands for a cell in a row's template.

@@ -1,50 +1,11 @@
 //! One file's rows, on their way to being its columns.
 
-use std::hash::BuildHasher;
-use std::ops::Range;
-
 use foldhash::HashMap;
-use hashbrown::HashTable;
 use jiff::Timestamp;
 
 use super::columns::{Allowance, Field};
 use super::files::Oddities;
-
-/// Each different text once, by number.
-#[derive(Default)]
-pub struct Texts {
-    bytes: Vec<u8>,
-    spans: Vec<Range<usize>>,
-    numbers: HashTable<u32>,
-    hasher: foldhash::fast::RandomState,
-}
-
-impl Texts {
-    #[inline]
-    pub fn get(&self, number: u32) -> &[u8] {
-        &self.bytes[self.spans[number as usize].clone()]
-    }
-
-    pub fn len(&self) -> usize {
-        self.spans.len()
-    }
-
-    pub fn add(&mut self, text: &[u8]) -> u32 {
-        let known = |&number: &u32| &self.bytes[self.spans[number as usize].clone()];
-        let next = self.spans.len() as u32;
-        let entry = self.numbers.entry(
-            self.hasher.hash_one(text),
-            |other| known(other) == text,
-            |other| self.hasher.hash_one(known(other)),
-        );
-        let number = *entry.or_insert(next).get();
-        if number == next {
-            self.spans.push(self.bytes.len()..self.bytes.len() + text.len());
-            self.bytes.extend_from_slice(text);
-        }
-        number
-    }
-}
+use crate::lake::write::Texts;
 
 /// A bucket, whose device is a number among the table's.
 #[derive(Clone, Copy)]

@@ -43,16 +43,15 @@ impl Sink for Copy {
 
     fn row(&mut self, row: Value) -> query::Result<()> {
         self.rows += 1;
-        self.json.clear();
-        row.write_json_with(&self.names, &mut self.json);
-        Ok(self.writer.push(&self.json).map_err(|error| Error::from_io(&self.url, error))?)
+        let pushed = self.writer.push(&row, &self.names, &mut self.json);
+        Ok(pushed.map_err(|error| Error::from_io(&self.url, error))?)
     }
 }
 
 impl Export for Copy {
     fn finish(self: Box<Self>) -> query::Result<Value> {
-        let names = Vec::from_iter(self.names.iter().map(Text::as_str));
-        let bytes = self.writer.finish(&names).map_err(|error| Error::from_io(&self.url, error))?.finish()?;
+        let bytes =
+            self.writer.finish(&self.names).map_err(|error| Error::from_io(&self.url, error))?.finish()?;
         Ok(Value::object([("file", self.url.into()), ("rows", self.rows.into()), ("bytes", bytes.into())]))
     }
 }
@@ -85,10 +84,15 @@ impl Writer {
         })
     }
 
-    fn push(&mut self, json: &[u8]) -> io::Result<()> {
+    /// `json` is room to spell the row in.
+    fn push(&mut self, row: &Value, names: &[Text], json: &mut Vec<u8>) -> io::Result<()> {
+        if !matches!(self, Self::Parquet(..)) {
+            json.clear();
+            row.write_json_with(names, json);
+        }
         match self {
             Self::Json(writer) => writer.write(json),
-            Self::Parquet(writer, _) => writer.push(json),
+            Self::Parquet(writer, _) => writer.push(row),
             Self::Table { spool, columns, .. } => {
                 columns.notice(Row { json, device: None }).map_err(io::Error::other)?;
                 spool.write_all(json).and_then(|()| spool.write_all(b"\n"))
@@ -96,14 +100,12 @@ impl Writer {
         }
     }
 
-    fn finish(self, names: &[&str]) -> io::Result<Upload> {
+    fn finish(self, names: &[Text]) -> io::Result<Upload> {
         let out = match self {
             Self::Json(writer) => writer.finish()?,
-            Self::Parquet(mut writer, mut upload) => {
-                writer.name_columns_if_empty(names);
-                return writer.finish(&mut upload).map(|_| *upload);
-            }
+            Self::Parquet(writer, mut upload) => return writer.finish(names, &mut upload).map(|()| *upload),
             Self::Table { spool, mut columns, mut out, options } => {
+                let names = &Vec::from_iter(names.iter().map(Text::as_str));
                 columns.settle(names);
                 write_table(spool.into_inner()?, &mut columns, names, &options, &mut out).map(|()| out)?
             }

@@ -8,14 +8,17 @@ use arrow_array::types::{Decimal128Type, Decimal256Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use itertools::Itertools;
+use rayon::prelude::*;
 use settee_storage::push_string;
 
 use super::scalars::{decimal_text, partition_value};
 use super::{Converter, Meaning, Node, ParquetFile, damaged};
 use crate::lake::archive::lines::StoredLines;
 use crate::lake::{Error, Location, Result};
-use crate::query::Value;
 use crate::query::external::Vector;
+
+/// How many rows of a batch one thread spells at a time.
+const PART_ROWS: usize = 512;
 
 /// Gives one object a line, with its fields in the order of the columns. Nulls are left out.
 pub struct JsonLines {
@@ -111,36 +114,46 @@ impl JsonLines {
             push_label(&mut label, &name);
             columns.push((label, spelled(array, node).map_or(Cells::Values(vector), Cells::Spelled)));
         }
+        let (count, partition) = (batch.num_rows(), &self.partition);
+        let part = |first: usize| {
+            let mut lines = Vec::new();
+            (first..count.min(first + PART_ROWS))
+                .for_each(|row| push_line(&mut lines, &columns, row, partition));
+            lines
+        };
+        let parts: Vec<_> = (0..count).into_par_iter().step_by(PART_ROWS).map(part).collect();
         self.lines.set_position(0);
-        let lines = self.lines.get_mut();
-        lines.clear();
-        for row in 0..batch.num_rows() {
-            lines.push(b'{');
-            for (label, cells) in &columns {
-                match cells {
-                    Cells::Values(vector) => {
-                        let value = vector.value(row);
-                        if matches!(value, Value::Missing | Value::Null) {
-                            continue;
-                        }
-                        lines.extend_from_slice(label);
-                        value.write_json(lines);
-                    }
-                    Cells::Spelled(texts) => {
-                        let Some(text) = &texts[row] else { continue };
-                        lines.extend_from_slice(label);
-                        lines.extend_from_slice(text.as_bytes());
-                    }
-                }
-                lines.push(b',');
-            }
-            lines.extend_from_slice(&self.partition);
-            lines.pop_if(|last| *last == b',');
-            lines.extend_from_slice(b"}\n");
-        }
+        self.lines.get_mut().clear();
+        parts.iter().for_each(|part| self.lines.get_mut().extend_from_slice(part));
         self.rows_read += batch.num_rows() as u64;
         Ok(())
     }
+}
+
+/// Each column comes with its label.
+fn push_line(lines: &mut Vec<u8>, columns: &[(Vec<u8>, Cells)], row: usize, partition: &[u8]) {
+    lines.push(b'{');
+    for (label, cells) in columns {
+        match cells {
+            Cells::Values(vector) => {
+                let value = vector.value(row);
+                if !value.is_valued() {
+                    continue;
+                }
+                lines.extend_from_slice(label);
+                value.write_json(lines);
+            }
+            Cells::Spelled(texts) => {
+                let Some(text) = &texts[row] else { continue };
+                lines.extend_from_slice(label);
+                lines.extend_from_slice(text.as_bytes());
+            }
+        }
+        lines.push(b',');
+    }
+    lines.extend_from_slice(partition);
+    lines.pop_if(|last| *last == b',');
+    lines.extend_from_slice(b"}\n");
 }
 
 fn push_label(json: &mut Vec<u8>, name: &str) {

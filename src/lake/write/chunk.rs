@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::data_type::ByteArray;
@@ -16,8 +16,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
-use super::table::Texts;
-use crate::lake::write::{self, ZSTD_LEVEL};
+use super::{Texts, ZSTD_LEVEL};
 
 /// So that a dictionary's codes fit two bytes.
 pub const MAX_ROWS: usize = 1 << 16;
@@ -30,7 +29,7 @@ const MAX_STATISTIC_BYTES: usize = 256;
 /// A column's cells in one row group.
 #[derive(Clone, Default)]
 pub struct Cells {
-    /// As in a [`Table`](super::table::Table), or an `i64`'s bits.
+    /// The bits of a double or an `i64`, 0 or 1, or a number among [`Texts`].
     values: Vec<u64>,
     /// A bit for each row that has one.
     present: Vec<u8>,
@@ -116,7 +115,7 @@ impl Encoder {
 
         let nulls = (rows - values.len()) as u64;
         let metadata = ColumnChunkMetaData::builder(column)
-            .set_compression(write::zstd()?)
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
             .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
             .set_num_values(rows as i64)
             .set_total_compressed_size(bytes.len() as i64)

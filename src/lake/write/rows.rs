@@ -1,36 +1,44 @@
-//! Any JSON rows as one Parquet file.
+//! Any rows as one Parquet file.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::sync::Arc;
 
+use bytes::{Buf, BufMut};
 use foldhash::HashMap;
-use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical, ZstdLevel};
-use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
-use parquet::errors::Result as ParquetResult;
-use parquet::file::properties::WriterProperties;
-use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
-use parquet::schema::types::{Type, TypePtr};
-use settee_storage::is_json;
-use settee_storage::subdoc::members;
+use itertools::Itertools;
+use parquet::basic::{LogicalType, Type as Physical};
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
+use settee_storage::push_string;
+
+use super::{Cells, Encoder, MAX_ROWS, MAX_TEXT_BYTES, Texts, column, schema};
+use crate::query::{Text, Value};
 
 /// The column of rows that are not objects.
-const WHOLE_ROW: &str = "value";
+const WHOLE_ROW: Text = Text::inline("value");
 const MAX_COLUMNS: usize = 10_000;
-const GROUP_ROWS: usize = 128 << 10;
-const GROUP_BYTES: usize = 64 << 20;
-pub(super) const ZSTD_LEVEL: i32 = 3;
 
-/// Writes JSON rows as Parquet, with a column for each top-level field.
+/// Writes rows as Parquet, with a column for each top-level field.
 ///
 /// A column's type depends on all of its values, so the rows wait in a temporary file until [`Self::finish`]. Nested
 /// values, and fields whose type varies, are JSON text with Parquet's `JSON` annotation.
 pub struct ParquetWriter {
     spool: BufWriter<File>,
-    columns: Vec<(String, Kind)>,
-    places: HashMap<String, usize>,
-    rows: u64,
+    /// How many rows and columns each row group in the spool has.
+    groups: Vec<(usize, usize)>,
+    columns: Vec<Column>,
+    places: HashMap<Text, usize>,
+    /// The rows and bytes that are not in the spool yet.
+    rows: usize,
+    bytes: usize,
+}
+
+struct Column {
+    name: Text,
+    kind: Kind,
+    /// For each value its row, its kind and eight bytes. For a text those are its length, and it comes next.
+    cells: Vec<u8>,
 }
 
 /// The narrowest type that holds some values exactly.
@@ -47,22 +55,8 @@ enum Kind {
 }
 
 impl Kind {
-    fn of(value: &str) -> Self {
-        match value.as_bytes().first() {
-            Some(b'n') => Self::Null,
-            Some(b't' | b'f') => Self::Boolean,
-            Some(b'"') if unquoted(value).is_some() => Self::Text,
-            Some(b'"' | b'[' | b'{') => Self::Json,
-            _ => match value.parse::<i64>() {
-                Ok(integer) if integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => Self::SmallInteger,
-                Ok(_) => Self::Integer,
-                Err(_) if value.contains(['.', 'e', 'E']) && value.parse().is_ok_and(f64::is_finite) => {
-                    Self::Double
-                }
-                Err(_) => Self::Json,
-            },
-        }
-    }
+    const ALL: [Self; 7] =
+        [Self::Null, Self::Boolean, Self::SmallInteger, Self::Integer, Self::Double, Self::Text, Self::Json];
 
     fn with(self, other: Self) -> Self {
         match (self, other) {
@@ -85,163 +79,159 @@ impl Kind {
     }
 }
 
+impl Column {
+    fn push(&mut self, row: usize, value: &Value) {
+        let json;
+        let (kind, bits, text) = match value {
+            Value::Missing | Value::Null => return,
+            Value::Bool(truth) => (Kind::Boolean, u64::from(*truth), &[][..]),
+            _ if let Some(whole) =
+                value.as_i64().filter(|it| it.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS) =>
+            {
+                (Kind::SmallInteger, whole.cast_unsigned(), &[][..])
+            }
+            Value::Int(whole) => (Kind::Integer, whole.cast_unsigned(), &[][..]),
+            Value::Float(number) if number.is_finite() => (Kind::Double, number.to_bits(), &[][..]),
+            Value::String(text) => (Kind::Text, text.len() as u64, text.as_bytes()),
+            _ => {
+                json = value.to_json();
+                (Kind::Json, json.len() as u64, &json[..])
+            }
+        };
+        self.kind = self.kind.with(kind);
+        self.cells.put_u16_le(row as u16);
+        self.cells.put_u8(kind as u8);
+        self.cells.put_u64_le(bits);
+        self.cells.put_slice(text);
+    }
+
+    /// A row group's cells, which have come back from the spool, in the kind that all of the column has.
+    fn converted(&self, rows: usize) -> (Cells, Texts) {
+        let (mut cells, mut texts, mut json) = (Cells::default(), Texts::default(), Vec::new());
+        cells.start(rows);
+        let mut rest = &self.cells[..];
+        while rest.has_remaining() {
+            let (row, kind, bits) =
+                (rest.get_u16_le(), Kind::ALL[usize::from(rest.get_u8())], rest.get_u64_le());
+            let text;
+            (text, rest) =
+                rest.split_at(if matches!(kind, Kind::Text | Kind::Json) { bits as usize } else { 0 });
+            let cell = match (kind, self.kind) {
+                (Kind::Text, Kind::Text) | (Kind::Json, _) => texts.add(text).into(),
+                (_, Kind::Json) => {
+                    json.clear();
+                    match kind {
+                        Kind::Boolean => Value::from(bits == 1).write_json(&mut json),
+                        Kind::Double => Value::Float(f64::from_bits(bits)).write_json(&mut json),
+                        Kind::Text => push_string(&mut json, &String::from_utf8_lossy(text)),
+                        _ => Value::Int(bits.cast_signed()).write_json(&mut json),
+                    }
+                    texts.add(&json).into()
+                }
+                (Kind::SmallInteger, Kind::Double) => (bits.cast_signed() as f64).to_bits(),
+                _ => bits,
+            };
+            cells.set(row.into(), cell);
+        }
+        (cells, texts)
+    }
+}
+
 impl ParquetWriter {
     /// A writer with no rows.
     pub fn new() -> io::Result<Self> {
-        let spool = BufWriter::new(tempfile::tempfile()?);
-        Ok(Self { spool, columns: Vec::new(), places: HashMap::default(), rows: 0 })
+        let (groups, columns, places, rows, bytes) = Default::default();
+        Ok(Self { spool: BufWriter::new(tempfile::tempfile()?), groups, columns, places, rows, bytes })
     }
 
     /// Adds a row. One that is not an object goes in a column named `value`.
-    pub fn push(&mut self, json: &[u8]) -> io::Result<()> {
-        let row = str::from_utf8(json).ok().filter(|_| is_json(json));
-        let row = row.ok_or_else(|| invalid(format!("row {} is not JSON", self.rows + 1)))?;
-        for (name, value) in fields(row) {
-            let place = match self.places.get(&*name) {
-                Some(&place) => place,
-                None if self.columns.len() == MAX_COLUMNS => {
-                    return Err(invalid(format!("the rows have over {MAX_COLUMNS} different fields")));
-                }
-                None => {
-                    self.columns.push((name.to_string(), Kind::Null));
-                    *self.places.entry(name.into_owned()).or_insert(self.columns.len() - 1)
-                }
-            };
-            let kind = &mut self.columns[place].1;
-            *kind = kind.with(Kind::of(value));
+    pub fn push(&mut self, row: &Value) -> io::Result<()> {
+        match row.as_object() {
+            Some(object) => object
+                .iter()
+                .enumerate()
+                .try_for_each(|(place, (name, value))| self.set(name, place, value))?,
+            None => self.set(&WHOLE_ROW, 0, row)?,
         }
         self.rows += 1;
-        self.spool.write_all(&json.len().to_le_bytes())?;
-        self.spool.write_all(json)
+        if self.rows == MAX_ROWS || self.bytes >= MAX_TEXT_BYTES { self.end_group() } else { Ok(()) }
     }
 
-    /// Gives a file that has no rows these columns.
-    pub fn name_columns_if_empty(&mut self, names: &[&str]) {
-        if self.rows == 0 {
-            self.columns = names.iter().map(|&name| (name.into(), Kind::Null)).collect();
+    /// The field is most likely in the column at `guess`.
+    fn set(&mut self, name: &Text, guess: usize, value: &Value) -> io::Result<()> {
+        let is_there = self.columns.get(guess).is_some_and(|column| column.name == *name);
+        let place = if is_there { guess } else { self.place(name)? };
+        let column = &mut self.columns[place];
+        let before = column.cells.len();
+        column.push(self.rows, value);
+        self.bytes += column.cells.len() - before;
+        Ok(())
+    }
+
+    /// Adds the column if it is new.
+    fn place(&mut self, name: &Text) -> io::Result<usize> {
+        if let Some(&place) = self.places.get(name) {
+            return Ok(place);
+        } else if self.columns.len() == MAX_COLUMNS {
+            let reason = format!("the rows have over {MAX_COLUMNS} different fields");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
         }
+        self.places.insert(name.clone(), self.columns.len());
+        self.columns.push(Column { name: name.clone(), kind: Kind::Null, cells: Vec::new() });
+        Ok(self.columns.len() - 1)
     }
 
-    /// Writes the file, and returns the number of its rows.
-    pub fn finish(mut self, out: impl Write + Send) -> io::Result<u64> {
+    fn end_group(&mut self) -> io::Result<()> {
+        for column in &mut self.columns {
+            let cells = std::mem::take(&mut column.cells);
+            self.spool.write_all(&cells.len().to_le_bytes())?;
+            self.spool.write_all(&cells)?;
+        }
+        self.groups.push((self.rows, self.columns.len()));
+        (self.rows, self.bytes) = (0, 0);
+        Ok(())
+    }
+
+    /// Writes the file. The fields that `first` names are its first columns, even if no row has them.
+    pub fn finish(mut self, first: &[Text], out: impl Write + Send) -> io::Result<()> {
+        if self.rows > 0 {
+            self.end_group()?;
+        }
+        let mut order = first.iter().map(|name| self.place(name)).collect::<io::Result<Vec<_>>>()?;
         if self.columns.is_empty() {
             // Parquet has no files without columns.
-            self.columns.push((WHOLE_ROW.into(), Kind::Null));
+            self.place(&WHOLE_ROW)?;
         }
+        order = order.into_iter().chain(0..self.columns.len()).unique().collect();
+        let types = order
+            .iter()
+            .map(|&place| &self.columns[place])
+            .map(|it| column(&it.name, it.kind.parquet_type()));
+        let mut file = SerializedFileWriter::new(out, schema(types)?, Arc::default())?;
+        let descriptions = file.schema_descr().columns().to_vec();
         let mut spool = BufReader::new(self.spool.into_inner()?);
         spool.rewind()?;
-        let columns = self.columns.iter().map(|(name, kind)| column(name, kind.parquet_type()));
-        let properties = WriterProperties::builder().set_compression(zstd()?).build();
-        let mut file = SerializedFileWriter::new(out, schema(columns)?, properties.into())?;
-        let (mut left, mut text, mut ends) = (self.rows, Vec::new(), Vec::new());
-        while left > 0 {
-            text.clear();
-            ends.clear();
-            while left > 0 && ends.len() < GROUP_ROWS && text.len() < GROUP_BYTES {
+        for (rows, width) in self.groups {
+            for column in &mut self.columns[..width] {
                 let mut len = [0; size_of::<usize>()];
                 spool.read_exact(&mut len)?;
-                spool.by_ref().take(usize::from_le_bytes(len) as u64).read_to_end(&mut text)?;
-                ends.push(text.len());
-                left -= 1;
+                column.cells = vec![0; usize::from_le_bytes(len)];
+                spool.read_exact(&mut column.cells)?;
             }
-            let text = str::from_utf8(&text).map_err(io::Error::other)?;
-            let mut cells = vec![Vec::<(usize, &str)>::new(); self.columns.len()];
-            let mut start = 0;
-            for (row, &end) in ends.iter().enumerate() {
-                for (name, value) in fields(&text[start..end]) {
-                    let cells = &mut cells[self.places[&*name]];
-                    // Of two fields with one name, the later counts.
-                    cells.pop_if(|(other, _)| *other == row);
-                    cells.extend((value != "null").then_some((row, value)));
-                }
-                start = end;
-            }
+            let encode = |(&place, description): (&usize, _)| {
+                let (cells, texts) = self.columns[place].converted(rows);
+                Encoder::new()?.chunk(Arc::clone(description), &cells, rows, &texts)
+            };
             let mut group = file.next_row_group()?;
-            for (cells, (_, kind)) in cells.iter().zip(&self.columns) {
-                let Some(writer) = group.next_column()? else { break };
-                write_column(writer, *kind, cells, ends.len())?;
+            for (bytes, chunk) in
+                order.par_iter().zip(&descriptions).map(encode).collect::<Result<Vec<_>, _>>()?
+            {
+                group.append_column(&bytes, chunk)?;
             }
             group.close()?;
         }
-        file.into_inner()?.flush()?;
-        Ok(self.rows)
+        file.into_inner()?.flush()
     }
-}
-
-fn write_column(
-    mut writer: SerializedColumnWriter<'_>,
-    kind: Kind,
-    cells: &[(usize, &str)],
-    rows: usize,
-) -> ParquetResult<()> {
-    fn write<T: DataType>(
-        writer: &mut SerializedColumnWriter<'_>,
-        levels: &[i16],
-        values: impl Iterator<Item = T::T>,
-    ) -> ParquetResult<usize> {
-        writer.typed::<T>().write_batch(&Vec::from_iter(values), Some(levels), None)
-    }
-    let mut levels = vec![0; rows];
-    cells.iter().for_each(|&(row, _)| levels[row] = 1);
-    let (to, values) = (&mut writer, cells.iter().map(|&(_, value)| value));
-    // The kind was worked out from these same values, so each of them parses.
-    match kind {
-        Kind::Boolean => write::<BoolType>(to, &levels, values.map(|value| value == "true")),
-        Kind::SmallInteger | Kind::Integer => {
-            write::<Int64Type>(to, &levels, values.flat_map(|value| value.parse::<i64>()))
-        }
-        Kind::Double => write::<DoubleType>(to, &levels, values.flat_map(|value| value.parse::<f64>())),
-        Kind::Null | Kind::Text => {
-            write::<ByteArrayType>(to, &levels, values.flat_map(unquoted).map(|text| ByteArray::from(&*text)))
-        }
-        Kind::Json => write::<ByteArrayType>(to, &levels, values.map(ByteArray::from)),
-    }?;
-    writer.close()
-}
-
-/// The names and the values' texts of a row that is valid JSON.
-fn fields(row: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
-    let whole = Some(row.trim_ascii()).filter(|row| !row.starts_with('{'));
-    let named = members(row.as_bytes()).map(move |(name, value)| {
-        (unescaped(name).unwrap_or_else(|| String::from_utf8_lossy(name)), &row[value])
-    });
-    whole.map(|row| (WHOLE_ROW.into(), row)).into_iter().chain(named)
-}
-
-fn unquoted(string: &str) -> Option<Cow<'_, str>> {
-    unescaped(string.strip_prefix('"')?.strip_suffix('"')?.as_bytes())
-}
-
-/// What stands between a JSON string's quotes, as text. `None` if it has half of a surrogate pair.
-pub(super) fn unescaped(spelled: &[u8]) -> Option<Cow<'_, str>> {
-    match memchr::memchr(b'\\', spelled) {
-        None => str::from_utf8(spelled).ok().map(Cow::Borrowed),
-        Some(_) => serde_json::from_slice(&[b"\"", spelled, b"\""].concat()).ok().map(Cow::Owned),
-    }
-}
-
-/// A column that may hold nulls.
-pub(super) fn column(
-    name: &str,
-    (physical, logical): (Physical, Option<LogicalType>),
-) -> ParquetResult<Type> {
-    Type::primitive_type_builder(name, physical)
-        .with_repetition(Repetition::OPTIONAL)
-        .with_logical_type(logical)
-        .build()
-}
-
-pub(super) fn schema(columns: impl Iterator<Item = ParquetResult<Type>>) -> ParquetResult<TypePtr> {
-    let columns = columns.map(|column| column.map(Arc::new)).collect::<ParquetResult<_>>()?;
-    Type::group_type_builder("schema").with_fields(columns).build().map(Arc::new)
-}
-
-pub(super) fn zstd() -> ParquetResult<Compression> {
-    ZstdLevel::try_new(ZSTD_LEVEL).map(Compression::ZSTD)
-}
-
-fn invalid(reason: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, reason)
 }
 
 #[cfg(test)]
@@ -250,10 +240,10 @@ mod tests {
 
     use super::*;
 
-    fn written(rows: &[&str]) -> Vec<String> {
+    fn written(first: &[&str], rows: &[&str]) -> Vec<String> {
         let (mut writer, mut out) = (ParquetWriter::new().unwrap(), Vec::new());
-        rows.iter().for_each(|row| writer.push(row.as_bytes()).unwrap());
-        assert_eq!(writer.finish(&mut out).unwrap(), rows.len() as u64);
+        rows.iter().for_each(|row| writer.push(&Value::from_json(row).unwrap()).unwrap());
+        writer.finish(&Vec::from_iter(first.iter().map(|&name| name.into())), &mut out).unwrap();
         let file = SerializedFileReader::new(bytes::Bytes::from(out)).unwrap();
         file.get_row_iter(None).unwrap().map(|row| row.unwrap().to_string()).collect()
     }
@@ -261,23 +251,32 @@ mod tests {
     #[test]
     fn a_column_has_the_narrowest_type_that_loses_nothing() {
         let rows = [
-            r#"{"n":1,"x":1,"big":9007199254740993,"mixed":1,"s":"a\u00e9"}"#,
-            r#"{"n":null,"x":2.5,"big":0.5,"mixed":"1","late":[1, {}],"b":true,"b":false}"#,
+            r#"{"n":1,"x":1,"big":9007199254740993,"mixed":true,"s":"a\u00e9"}"#,
+            r#"{"n":null,"x":2.5,"big":0.5,"mixed":"1","late":[1, {}],"b":false}"#,
         ];
         assert_eq!(
-            written(&rows),
+            written(&["n", "x", "never"], &rows),
             [
-                r#"{n: 1, x: 1.0, big: "9007199254740993", mixed: "1", s: "aé", late: null, b: null}"#,
-                r#"{n: null, x: 2.5, big: "0.5", mixed: ""1"", s: null, late: "[1, {}]", b: false}"#,
+                r#"{n: 1, x: 1.0, never: null, big: "9007199254740993", mixed: "true", s: "aé", b: null, late: null}"#,
+                r#"{n: null, x: 2.5, never: null, big: "0.5", mixed: ""1"", s: null, b: false, late: "[1,{}]"}"#,
             ]
         );
     }
 
     #[test]
+    fn a_later_row_group_may_widen_a_column_or_add_one() {
+        let mut rows = vec![r#"{"a":1,"b":2}"#; MAX_ROWS];
+        rows.push(r#"{"a":0.5,"b":"x","c":true}"#);
+        assert_eq!(
+            written(&[], &rows)[MAX_ROWS - 1..],
+            [r#"{a: 1.0, b: "2", c: null}"#, r#"{a: 0.5, b: ""x"", c: true}"#]
+        );
+    }
+
+    #[test]
     fn rows_need_not_be_objects_or_exist() {
-        assert_eq!(written(&["1", " 2 "]), ["{value: 1}", "{value: 2}"]);
-        assert_eq!(written(&["{}"]), ["{value: null}"]);
-        assert!(written(&[]).is_empty());
-        assert!(ParquetWriter::new().unwrap().push(b"{").is_err());
+        assert_eq!(written(&[], &["1", " 2 "]), ["{value: 1}", "{value: 2}"]);
+        assert_eq!(written(&[], &["{}"]), ["{value: null}"]);
+        assert!(written(&[], &[]).is_empty());
     }
 }
