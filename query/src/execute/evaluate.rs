@@ -157,9 +157,12 @@ impl Runner<'_> {
             (Operator::Array, elements) => Ok(Value::Array(elements.into())),
             (Operator::Object, fields) => Ok(object(fields)),
             (Operator::Merge, [only @ Value::Object(_)]) => Ok(only.clone()),
-            (Operator::Merge, parts) => Ok(Value::Object(
-                parts.iter().filter_map(Value::as_object).flat_map(Object::iter).cloned().collect(),
-            )),
+            (Operator::Merge, parts) => {
+                let parts = parts.iter().filter_map(Value::as_object);
+                let mut fields = EcoVec::with_capacity(parts.clone().map(Object::len).sum());
+                parts.for_each(|part| fields.extend_from_slice(part.iter().as_slice()));
+                Ok(Value::Object(fields.into()))
+            }
             (Operator::Exclude(within), [object, paths @ ..]) => {
                 super::exclude::exclude(object.clone(), paths, within.as_ref())
             }

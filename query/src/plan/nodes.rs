@@ -4,7 +4,7 @@ use settee_storage::columns::Level;
 
 use super::pipeline::{Map, Node, NodeId, NodeKind, Shortcut};
 use super::shortcuts::{ArrayUse, array_use};
-use super::{Body, Expr, Layout, Part, Slot, Step, shortcuts};
+use super::{Body, Expr, Layout, Operator, Part, Slot, Step, shortcuts};
 use crate::{Text, Value};
 
 use super::vectorize::{MAX_NODES, Maker, path_from};
@@ -47,6 +47,9 @@ impl Maker<'_> {
         }
         if let Some(path) = self.element.and_then(|element| path_from(expr, element)) {
             return Some(Some(self.add(Level::Elements, column(path, Level::Elements))));
+        }
+        if let Some((path, index)) = self.indexed(expr) {
+            return Some(Some(self.add(Level::Elements, indexed_column(path, Some(index), Level::Elements))));
         }
         if let Some(path) = path_from(expr, self.meta) {
             return Some((path == ["id"]).then(|| self.add(Level::Documents, NodeKind::Key)));
@@ -155,13 +158,20 @@ impl Maker<'_> {
     fn is_leaf(&self, expr: &Expr) -> bool {
         match expr {
             Expr::Variable(slot) => self.own.contains(slot),
-            _ if self.probe_of(expr).is_some() => true,
+            _ if self.probe_of(expr).is_some() || self.indexed(expr).is_some() => true,
             _ if self.roots().any(|root| path_from(expr, root).is_some()) => true,
             _ => {
                 array_use(expr).is_some_and(|(array, _)| path_from(array, self.document).is_some())
                     && self.stands_alone(&mut expr.clone())
             }
         }
+    }
+
+    /// The parts of a fixed place in one of an element's own arrays, such as `r.accel[2]`.
+    fn indexed(&self, expr: &Expr) -> Option<(Vec<Text>, i64)> {
+        let Expr::Operation(Operator::Element, operands) = expr else { return None };
+        let [array, Expr::Constant(Value::Int(index))] = &operands[..] else { return None };
+        Some((path_from(array, self.element?)?, *index))
     }
 
     /// The slots that columns are read for.
@@ -190,11 +200,13 @@ impl Maker<'_> {
 }
 
 fn column(path: Vec<Text>, level: Level) -> NodeKind {
-    let name = [Value::from(level as u32)]
-        .into_iter()
-        .chain(path.iter().cloned().map(Value::from))
-        .collect::<Value>();
-    NodeKind::Column { path, name: name.to_json() }
+    indexed_column(path, None, level)
+}
+
+fn indexed_column(path: Vec<Text>, index: Option<i64>, level: Level) -> NodeKind {
+    let steps = path.iter().cloned().map(Value::from).chain(index.map(Value::from));
+    let name = [Value::from(level as u32)].into_iter().chain(steps).collect::<Value>();
+    NodeKind::Column { path, index, name: name.to_json() }
 }
 
 /// Gives a copy of a query memos of its own, which depend on the slots that it now reads.

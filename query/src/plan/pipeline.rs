@@ -61,9 +61,10 @@ pub(crate) struct Node {
 
 #[derive(Clone)]
 pub(crate) enum NodeKind {
-    /// What is at a path of fields. `name` is what the column is kept under.
+    /// What is at a path of fields, and then at `index` in that. `name` is what the column is kept under.
     Column {
         path: Vec<Text>,
+        index: Option<i64>,
         name: Vec<u8>,
     },
     /// `META().id`.

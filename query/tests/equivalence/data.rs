@@ -169,9 +169,14 @@ impl Data {
     fn reading(&mut self, device: u32, hour: &str) -> String {
         let (minute, second, millis) = (self.random.u8(..60), self.random.u8(..60), self.random.u16(..1_000));
         let ending = if self.is_odd() {
-            ["Z", ".5Z", "+02:00"][self.random.usize(..3)].into()
+            ["Z", ".5Z", ".50Z", ".9996Z", ".000000001Z", "+02:00"][self.random.usize(..6)].into()
         } else {
             format!(".{millis:03}Z")
+        };
+        let axes = if self.is_odd() {
+            ["[]", "[7]", "[1,[2],null]", "5", r#""xy""#][self.random.usize(..5)].into()
+        } else {
+            format!("[{},{},{}]", self.random.i8(..), self.random.i8(-9..9), self.random.f64())
         };
         let status = ["ok", "ok", "ok", "low", "fault"][self.random.usize(..5)];
         let fields = [
@@ -180,6 +185,7 @@ impl Data {
             format!(r#""n":{}"#, self.random.i32(-2..6) * 1_000),
             format!(r#""status":"{status}""#),
             format!(r#""gps":{{"site":"s{}"}}"#, device % 3),
+            format!(r#""axes":{axes}"#),
         ];
         let kept: Vec<_> = fields.into_iter().filter(|_| !self.is_odd()).collect();
         format!("{{{}}}", kept.join(","))

@@ -40,6 +40,8 @@ const OF_READINGS: &[&str] = &[
     "r.status",
     "r.gps.site",
     "r.gps",
+    "r.axes[1]",
+    "r.axes[-1] - r.axes[0]",
     "r",
     "ROUND(r.t)",
     "r.t * r.n",

@@ -40,9 +40,9 @@ pub enum Class {
     /// A string that spells a time in UTC. The value counts from 1970, in seconds with this many decimal places.
     Time {
         /// The number of places.
-        places: u32,
-        /// Whether all of them are spelled, so that the strings sort as their values do.
-        is_padded: bool,
+        places: u8,
+        /// Zeros at the end are left out, down to this many places.
+        least_places: u8,
     },
     /// The value is the position in [`Cells::texts`] of the cell's text. That is JSON if the document is.
     Text,
@@ -68,7 +68,9 @@ impl Kind {
             Self::TEXT => Class::Text,
             Self::ROW => Class::Row,
             Self(tag) => match tag::time_digits(tag) {
-                Some(places) => Class::Time { places: places as u32, is_padded: tag & !tag::KIND == 0 },
+                Some(places) => {
+                    Class::Time { places: places as u8, least_places: tag::kept_digits(tag, places as u8) }
+                }
                 None => Class::Decimal((tag & tag::KIND).into()),
             },
         }
@@ -95,6 +97,8 @@ pub struct Cells {
     pub values: Vec<i64>,
     /// Each different text once.
     pub texts: Vec<Box<[u8]>>,
+    /// Whether a page could not be read without its dictionary.
+    pub(crate) needs_texts: bool,
     numbers: HashTable<u32>,
     hasher: foldhash::fast::RandomState,
     printer: Printer,

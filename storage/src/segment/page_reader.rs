@@ -234,9 +234,35 @@ impl PageReader {
     ) -> Option<()> {
         let mut reader = Reader { source: page, at: self.next };
         (0..HEAD_COLUMNS).try_for_each(|_| ints::skip(&mut reader, self.entries))?;
-        self.traits.open(&mut reader)?;
-        self.texts.open(&mut reader)?;
-        let (texts, envelopes_len) = ((&self.texts.spans[..], self.texts.bytes(page)), reader.count()?);
+        TextsReader::skip(&mut reader)?;
+        // Inflating the texts takes longer than all else, and a column of numbers needs none.
+        if !cells.needs_texts {
+            let before = cells.values.len();
+            if self.cells_after_traits(reader.clone(), level, wanted, cells).is_some() {
+                return Some(());
+            }
+            cells.kinds.truncate(before);
+            cells.values.truncate(before);
+            cells.needs_texts = true;
+        }
+        self.cells_after_traits(reader, level, wanted, cells)
+    }
+
+    /// Unless the cells need texts, it fails at the first that it meets.
+    fn cells_after_traits(
+        &mut self,
+        mut reader: Reader<'_>,
+        level: Level,
+        wanted: (&Schema, &[Find]),
+        cells: &mut Cells,
+    ) -> Option<()> {
+        let page = reader.source;
+        let texts = if cells.needs_texts {
+            self.texts.open(&mut reader).map(|()| (&self.texts.spans[..], self.texts.bytes(page)))?
+        } else {
+            TextsReader::skip(&mut reader).map(|()| Default::default())?
+        };
+        let envelopes_len = reader.count()?;
         if level == Level::Documents {
             return self.envelopes.cells(reader, self.entries, wanted, texts, cells);
         }

@@ -111,6 +111,10 @@ impl TextsReader {
         Some(())
     }
 
+    pub fn skip(reader: &mut Reader<'_>) -> Option<()> {
+        reader.count().and(reader.count()).and(reader.sized()).map(drop)
+    }
+
     /// What the spans point into, given the page that `open` read.
     #[inline]
     pub fn bytes<'a>(&'a self, page: &'a [u8]) -> &'a [u8] {

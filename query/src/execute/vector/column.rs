@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
-use settee_storage::columns::{Class, Kind};
+use settee_storage::columns::Kind;
 
-use super::trimmed;
+use super::ranks::{self, Spelling};
 use crate::Value;
 use crate::value::{EXACT, POWERS_OF_TEN};
 
@@ -98,9 +98,10 @@ pub(super) struct Run {
 pub(super) enum Unit {
     /// The digits of numbers with this many places.
     Decimal(u32),
-    Time(Kind),
-    /// The [ranks](trimmed) of times with up to this many places.
-    Trimmed(u8),
+    /// Times in seconds with this many places, which are all spelled.
+    Time(u8),
+    /// The [ranks] of times with up to this many places.
+    Ranked(u8),
 }
 
 impl Run {
@@ -111,28 +112,25 @@ impl Run {
 }
 
 impl Unit {
-    pub const SECONDS: Self = Self::Time(Kind::time(0));
-
     #[inline]
     pub fn value(self, stored: i64) -> Value {
         match self {
             Self::Decimal(scale) => Value::from_decimal(stored, scale as usize),
-            Self::Time(kind) => {
-                kind.spell(stored, |json| str::from_utf8(&json[1..json.len() - 1]).unwrap_or_default().into())
-            }
-            Self::Trimmed(places) => {
-                let (kind, count) = trimmed::padded(stored, places);
-                Self::Time(kind).value(count)
+            Self::Time(places) => Kind::time(places)
+                .spell(stored, |json| str::from_utf8(&json[1..json.len() - 1]).unwrap_or_default().into()),
+            Self::Ranked(most) => {
+                let time = Spelling::with_rank(stored, most);
+                Self::Time(time.places).value(time.count())
             }
         }
     }
 
-    /// For a time, the number of decimal places of its seconds.
-    pub fn places(self) -> Option<u32> {
+    /// For times, how many of it there are in a second.
+    pub fn per_second(self) -> Option<i64> {
         match self {
-            Self::Time(kind) if let Class::Time { places, .. } = kind.class() => Some(places),
-            Self::Trimmed(places) => Some(places.into()),
-            _ => None,
+            Self::Decimal(_) => None,
+            Self::Time(places) => Some(10_i64.pow(places.into())),
+            Self::Ranked(most) => Some(ranks::per_second(most)),
         }
     }
 }

@@ -37,10 +37,14 @@ impl Batch<'_> {
         }
         let (level, counters) = (self.pipeline.nodes[node].level, &worker.runner.context.counters);
         let column = match &self.pipeline.nodes[node].kind {
-            NodeKind::Column { path, name } => {
+            NodeKind::Column { path, index, name } => {
                 counters.add(Count::ColumnsRead, 1);
                 let block = self.block()?;
-                block.keep(name, || load::column(block, level, path))?.0.clone().ok_or_else(unsuited)?
+                block
+                    .keep(name, || load::column(block, level, &load::Place::new(path, *index)))?
+                    .0
+                    .clone()
+                    .ok_or_else(unsuited)?
             }
             NodeKind::Key => {
                 let block = self.block()?;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::column::{Code, Codes, Column, Domain, Run, Unit};
-use super::trimmed;
+use super::ranks::{Spelling, per_second};
 use crate::value::{EXACT, POWERS_OF_TEN};
 use crate::{Object, Text, Value};
 
@@ -72,7 +72,7 @@ impl Vector {
 
     /// One of [`Self::SECONDS`], as in `2026-12-01T08:15:00Z`.
     pub fn time(second: i64) -> Value {
-        Unit::SECONDS.value(second)
+        Unit::Time(0).value(second)
     }
 
     /// A float as a document's number would be: whole if it can be. JSON has no NaN, which becomes NULL.
@@ -120,16 +120,19 @@ impl Vector {
             counts.to_mut().iter_mut().for_each(|count| *count /= 1_000);
             places -= 3;
         }
+        // A constant divisor compiles to a multiplication.
+        fn ranks<const PLACES: u8>(counts: &[i64]) -> Vec<i64> {
+            counts.iter().map(|&count| Spelling::of(count, PLACES).trimmed::<3>(0).rank(PLACES)).collect()
+        }
         let ranks = match places {
-            0 => return Self::run(&counts, Unit::SECONDS, Self::SECONDS, gaps),
-            3 => Vec::from_iter(counts.iter().copied().map(trimmed::rank::<1_000>)),
-            6 => Vec::from_iter(counts.iter().copied().map(trimmed::rank::<1_000_000>)),
-            _ => Vec::from_iter(counts.iter().copied().map(trimmed::rank::<1_000_000_000>)),
+            0 => return Self::run(&counts, Unit::Time(0), Self::SECONDS, gaps),
+            3 => ranks::<3>(&counts),
+            6 => ranks::<6>(&counts),
+            _ => ranks::<9>(&counts),
         };
-        // Nanoseconds end sooner than the years do, and a rank within a second of their end may have wrapped.
-        let (second, (first, last)) = (10_i64.pow(places.into()), Self::SECONDS.into_inner());
-        let range = first.saturating_mul(second) + second..=last.saturating_mul(second) - second;
-        Self::run(&ranks, Unit::Trimmed(places), range, gaps)
+        let [first, last] =
+            [Self::SECONDS.start(), Self::SECONDS.end()].map(|it| it.saturating_mul(per_second(places)));
+        Self::run(&ranks, Unit::Ranked(places), first..=last - 1, gaps)
     }
 
     /// Numbers, as [`Self::number`] gives them.

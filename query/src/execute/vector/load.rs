@@ -4,6 +4,9 @@ use foldhash::HashMap;
 use settee_storage::columns::{Block, Cells, Class, Find, Kind, Level, Weigh};
 
 use super::column::{Codes, Column, Domain, Run, Unit, with_codes};
+use super::ranks::{Spelling, per_second};
+use crate::functions::operators::element;
+use crate::value::sortable::ascending;
 use crate::value::{EXACT, MAX_DEPTH, Needs};
 use crate::{Result, Text, Value};
 
@@ -39,36 +42,50 @@ impl Loaded {
     }
 }
 
-/// What a shape has at a path. Its scalars are their slots' numbers.
-pub(super) fn in_shape(shape: &[u8], path: &[Text]) -> Result<Value> {
-    let mut json = Vec::with_capacity(2 * shape.len());
-    for (slot, text) in shape.split(|&byte| byte == 0).enumerate() {
-        if let Some(before) = slot.checked_sub(1) {
-            json.extend_from_slice(itoa::Buffer::new().format(before).as_bytes());
+/// Where in each row a column's values are: at a path of fields, and perhaps at an index in that.
+pub(super) struct Place<'p> {
+    path: &'p [Text],
+    index: Option<i64>,
+    needs: Needs,
+}
+
+impl<'p> Place<'p> {
+    pub fn new(path: &'p [Text], index: Option<i64>) -> Self {
+        Self { path, index, needs: path.iter().rev().cloned().fold(Needs::ALL, Needs::in_field) }
+    }
+
+    fn in_json(&self, json: &[u8]) -> Result<Value> {
+        let row = Value::from_valid_json(json, &self.needs)?;
+        let found = self.path.iter().fold(&row, |value, name| value.field(name));
+        Ok(self.index.map_or_else(|| found.clone(), |index| element(found, &index.into())))
+    }
+
+    /// What a shape has there. Its scalars are their slots' numbers.
+    pub fn in_shape(&self, shape: &[u8]) -> Result<Value> {
+        let mut json = Vec::with_capacity(2 * shape.len());
+        for (slot, text) in shape.split(|&byte| byte == 0).enumerate() {
+            if let Some(before) = slot.checked_sub(1) {
+                json.extend_from_slice(itoa::Buffer::new().format(before).as_bytes());
+            }
+            json.extend_from_slice(text);
         }
-        json.extend_from_slice(text);
+        self.in_json(&json)
     }
-    at_path(&json, path)
-}
 
-fn at_path(json: &[u8], path: &[Text]) -> Result<Value> {
-    let needs = path.iter().rev().cloned().fold(Needs::ALL, Needs::in_field);
-    Ok(path.iter().fold(&Value::from_valid_json(json, &needs)?, |value, name| value.field(name)).clone())
-}
-
-pub(super) fn find(shape: &[u8], path: &[Text]) -> Find {
-    match in_shape(shape, path) {
-        // A row that is one cell may be any text.
-        _ if shape == [0] && !path.is_empty() => Find::Row,
-        Ok(Value::Missing) => Find::Absent,
-        Ok(Value::Int(slot)) => Find::Slot(slot as usize),
-        _ => Find::Row,
+    pub fn find(&self, shape: &[u8]) -> Find {
+        match self.in_shape(shape) {
+            // A row that is one cell may be any text.
+            _ if shape == [0] && (!self.path.is_empty() || self.index.is_some()) => Find::Row,
+            Ok(Value::Missing) => Find::Absent,
+            Ok(Value::Int(slot)) => Find::Slot(slot as usize),
+            _ => Find::Row,
+        }
     }
 }
 
-pub(super) fn column(block: &Block, level: Level, path: &[Text]) -> Result<Loaded> {
-    let cells = block.cells(level, &|shape| find(shape, path))?;
-    Ok(Loaded::of(Builder::new(&cells, path).and_then(Builder::finish)))
+pub(super) fn column(block: &Block, level: Level, place: &Place) -> Result<Loaded> {
+    let cells = block.cells(level, &|shape| place.find(shape))?;
+    Ok(Loaded::of(Builder::new(&cells, place).map(Builder::finish)))
 }
 
 pub(super) fn keys(block: &Block) -> Result<Loaded> {
@@ -94,16 +111,19 @@ pub(super) fn counts(counts: impl Iterator<Item = u32> + Clone) -> Column {
 
 struct Builder<'a> {
     cells: &'a Cells,
-    /// The value of each of the cells' texts that is used: as a cell's own, and as a row's.
-    texts: Vec<[Option<Value>; 2]>,
+    /// The values that are not in a run, in any order.
+    listed: Vec<Value>,
+    /// Where in those each of the cells' texts is, if it is used: as a cell's own, and as a row's.
+    texts: Vec<[Option<u32>; 2]>,
     /// Each kind that there is, with the least and greatest of its values.
     kinds: Vec<(Kind, i64, i64)>,
 }
 
 impl<'a> Builder<'a> {
     /// None if a value is too deep, which the row path will say if it matters.
-    fn new(cells: &'a Cells, path: &[Text]) -> Option<Self> {
-        let mut builder = Self { cells, texts: vec![[None, None]; cells.texts.len()], kinds: Vec::new() };
+    fn new(cells: &'a Cells, place: &Place) -> Option<Self> {
+        let texts = vec![[None, None]; cells.texts.len()];
+        let mut builder = Self { cells, listed: Vec::new(), texts, kinds: Vec::new() };
         for (kind, values) in stretches(cells) {
             let (least, most) = values
                 .iter()
@@ -120,11 +140,12 @@ impl<'a> Builder<'a> {
             for &number in values {
                 if let slot @ None = &mut builder.texts[number as usize][usize::from(is_row)] {
                     let text = &cells.texts[number as usize];
-                    // What is not JSON belongs to a document that is never read by column.
-                    *slot = Some(if settee_storage::is_json(text) {
-                        at_path(text, if is_row { path } else { &[] }).ok()?
-                    } else {
-                        Value::Missing
+                    *slot = Some(builder.listed.len() as u32);
+                    builder.listed.push(match is_row {
+                        // What is not JSON belongs to a document that is never read by column.
+                        _ if !settee_storage::is_json(text) => Value::Missing,
+                        true => place.in_json(text).ok()?,
+                        false => Value::from_valid_json(text, &Needs::ALL).ok()?,
                     });
                 }
             }
@@ -132,45 +153,24 @@ impl<'a> Builder<'a> {
         Some(builder)
     }
 
-    fn finish(self) -> Option<Column> {
+    fn finish(mut self) -> Column {
         let has_absent = self.kinds.iter().any(|(kind, ..)| kind.class() == Class::Absent);
-        let mut listed: Vec<_> = self
-            .texts
-            .iter()
-            .flatten()
-            .flatten()
-            .cloned()
-            .chain(has_absent.then_some(Value::Missing))
-            .collect();
+        self.listed.extend(has_absent.then_some(Value::Missing));
         let run = self.run().filter(|run| {
             let ends = [run.first, run.at(run.count - 1)].map(|end| run.unit.value(end));
-            listed.iter().all(|value| *value < ends[0] || *value > ends[1])
+            self.listed.iter().all(|value| *value < ends[0] || *value > ends[1])
         });
-        let mut scalars = HashMap::default();
-        for (kind, values) in stretches(self.cells).filter(|(kind, _)| run.is_none() && is_scalar(*kind)) {
-            for &value in values {
-                scalars
-                    .entry((kind, value))
-                    .or_insert_with(|| kind.spell(value, |json| at_path(json, &[])).unwrap_or_default());
-            }
-        }
-        listed.extend(scalars.values().cloned());
-        listed.sort_unstable();
-        listed.dedup();
-
+        let mut scalars = if run.is_none() { self.list_scalars() } else { Vec::new() }.into_iter();
+        let (mut listed, places) = in_order(self.listed);
         let high = run
             .map(|run| run.unit.value(run.first))
             .map_or(listed.len(), |first| listed.partition_point(|value| *value < first));
-        let code_of = |value: &Value| {
-            let index = listed.partition_point(|other| other < value);
-            index as u64 + run.filter(|_| index >= high).map_or(0, |run| run.count)
+        let code_of = |number: u32| {
+            let place = places[number as usize];
+            u64::from(place) + run.filter(|_| place as usize >= high).map_or(0, |run| run.count)
         };
-        let texts: Vec<_> = self
-            .texts
-            .iter()
-            .map(|both| both.each_ref().map(|value| value.as_ref().map_or(0, code_of)))
-            .collect();
-        let scalars: HashMap<_, _> = scalars.iter().map(|(cell, value)| (*cell, code_of(value))).collect();
+        let texts =
+            Vec::from_iter(self.texts.iter().map(|both| both.map(|number| number.map_or(0, code_of))));
         let mut codes = Vec::with_capacity(self.cells.values.len());
         for (kind, values) in stretches(self.cells) {
             let values = values.iter();
@@ -178,7 +178,11 @@ impl<'a> Builder<'a> {
                 (Class::Absent, _) => codes.extend(values.map(|_| 0)),
                 (class @ (Class::Text | Class::Row), _) => codes
                     .extend(values.map(|&number| texts[number as usize][usize::from(class == Class::Row)])),
-                (_, None) => codes.extend(values.map(|&value| scalars[&(kind, value)])),
+                (_, None) => codes.extend(scalars.by_ref().take(values.len()).map(code_of)),
+                (Class::Time { places, least_places }, Some(Run { unit: Unit::Ranked(most), first, .. })) => {
+                    let rank = |&count| Spelling::of(count, places).trimmed::<1>(least_places).rank(most);
+                    codes.extend(values.map(|count| high as u64 + (rank(count) - first) as u64));
+                }
                 (_, Some(run)) => {
                     let factor = factor(kind, run.unit);
                     let offsets = values.map(|value| (value * factor - run.first) as u64);
@@ -190,13 +194,28 @@ impl<'a> Builder<'a> {
             }
         }
         let high = listed.split_off(high);
-        let few_times = run.filter(|run| run.unit.places().is_some() && run.count <= 256);
+        let few_times = run.filter(|run| run.unit.per_second().is_some() && run.count <= 256);
         let spelled = few_times
             .iter()
             .flat_map(|run| (0..run.count).map(|index| run.unit.value(run.at(index))))
             .collect();
         let domain = Domain { low: listed, run, high, spelled, is_ordered: true, floats: Vec::new() };
-        Some(Column::new(Codes::collect(domain.len(), codes.into_iter()), domain))
+        Column::new(Codes::collect(domain.len(), codes.into_iter()), domain)
+    }
+
+    /// Lists the decimals and times, and returns where in the list each cell's is.
+    fn list_scalars(&mut self) -> Vec<u32> {
+        let (mut known, mut numbers) = (HashMap::default(), Vec::new());
+        for (kind, values) in stretches(self.cells).filter(|(kind, _)| is_scalar(*kind)) {
+            numbers.extend(values.iter().map(|&value| {
+                *known.entry((kind, value)).or_insert_with(|| {
+                    let parsed = kind.spell(value, |json| Value::from_valid_json(json, &Needs::ALL));
+                    self.listed.push(parsed.unwrap_or_default());
+                    self.listed.len() as u32 - 1
+                })
+            }));
+        }
+        numbers
     }
 
     /// Evenly spaced values that include every decimal or time, if they are all of one sort.
@@ -204,15 +223,23 @@ impl<'a> Builder<'a> {
         let scalars = || self.kinds.iter().filter(|(kind, ..)| is_scalar(*kind));
         let unit_of = |kind: Kind| match kind.class() {
             Class::Decimal(scale) => Some(Unit::Decimal(scale)),
-            Class::Time { is_padded: true, .. } => Some(Unit::Time(kind)),
+            Class::Time { places, least_places } if least_places == places => Some(Unit::Time(places)),
+            Class::Time { places, .. } => Some(Unit::Ranked(places)),
             _ => None,
         };
         let mut units = scalars().map(|(kind, ..)| unit_of(*kind));
         let unit = units.next()??;
         let unit = units.try_fold(unit, |unit, other| match (unit, other?) {
             (Unit::Decimal(a), Unit::Decimal(b)) => Some(Unit::Decimal(a.max(b))),
+            (Unit::Time(a), Unit::Time(b)) if a == b => Some(unit),
+            (Unit::Time(a) | Unit::Ranked(a), Unit::Time(b) | Unit::Ranked(b)) => {
+                Some(Unit::Ranked(a.max(b)))
+            }
             _ => None,
         })?;
+        if let Unit::Ranked(most) = unit {
+            return self.run_of_ranks(most);
+        }
         let ends = scalars()
             .flat_map(|&(kind, least, most)| [least, most].map(|end| end.checked_mul(factor(kind, unit))));
         let ends: Vec<_> = ends.collect::<Option<_>>()?;
@@ -235,6 +262,45 @@ impl<'a> Builder<'a> {
         let step = if spread > 0xff { step } else { 1 };
         Some(Run { unit, first, step: step as i64, count: spread / step + 1 })
     }
+
+    /// Every spelling of the seconds from the first time's to the last's.
+    fn run_of_ranks(&self, most: u8) -> Option<Run> {
+        let seconds = self.kinds.iter().flat_map(|&(kind, first, last)| match kind.class() {
+            Class::Time { places, .. } => [first, last].map(|count| Some(Spelling::of(count, places).second)),
+            _ => [None; 2],
+        });
+        let first = seconds.clone().flatten().min()?.checked_mul(per_second(most))?;
+        let end = (seconds.flatten().max()? + 1).checked_mul(per_second(most))?;
+        let count = end.checked_sub(first).filter(|count| *count < 1 << 62)? as u64;
+        Some(Run { unit: Unit::Ranked(most), first, step: 1, count })
+    }
+}
+
+/// The different values in order, and the place among those of each that was given.
+fn in_order(mut values: Vec<Value>) -> (Vec<Value>, Vec<u32>) {
+    // Most comparisons are settled by the first twelve bytes of a sort key.
+    let mut key = Vec::new();
+    let mut entry = |(number, value): (u128, &Value)| {
+        key.clear();
+        ascending(value, &mut key);
+        key.resize(size_of::<u128>(), 0);
+        u128::from_be_bytes(key[..].try_into().unwrap_or_default()) >> u32::BITS << u32::BITS | number
+    };
+    let mut entries = Vec::from_iter((0..).zip(&values).map(&mut entry));
+    entries.sort_unstable();
+    let number = |entry: &u128| *entry as u32 as usize;
+    let (mut sorted, mut places) = (Vec::new(), vec![0; values.len()]);
+    for tied in entries.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS) {
+        tied.sort_unstable_by(|a, b| values[number(a)].cmp(&values[number(b)]));
+        for (index, number) in tied.iter().map(number).enumerate() {
+            if index == 0 || sorted.last() != Some(&values[number]) {
+                sorted.push(std::mem::take(&mut values[number]));
+            }
+            places[number] = sorted.len() as u32 - 1;
+        }
+    }
+    sorted.shrink_to_fit();
+    (sorted, places)
 }
 
 /// The cells, as stretches of one kind.

@@ -14,10 +14,10 @@ mod external;
 mod given;
 mod load;
 mod probe;
+mod ranks;
 mod recode;
 mod rows;
 mod top;
-mod trimmed;
 mod zones;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,45 +1,79 @@
-//! Times that are spelled with the fewest of 0, 3, 6 or 9 places that are exact.
+//! Times whose fractions differ in length, as Go and Python print them.
 //!
-//! Such strings do not sort as their times do: `00Z` comes after `00.5Z`. A column therefore holds each time's *rank*,
-//! which lies in the same second, and does sort as the strings do.
+//! Such strings do not sort as their times do: `00Z` comes after `00.5Z`, and that after `00.50Z`. A column therefore
+//! holds each one's *rank* among all spellings with up to some number of places. A second's spellings form a tree with
+//! ten branches for each digit, in which a spelling comes after all that go on from it.
 
-use settee_storage::columns::Kind;
-
-/// The rank of `count` parts of a second, of which there are `PARTS`: a power of 1,000.
-#[inline]
-pub(super) fn rank<const PARTS: i64>(count: i64) -> i64 {
-    let (mut rank, mut span) = (count, PARTS);
-    // Each group of three places is followed by the time that ends before it.
-    while span > 1 {
-        if count % span == 0 {
-            return rank.wrapping_add(span - 1);
-        }
-        rank = rank.wrapping_sub((count.rem_euclid(span) >= span / 1_000).into());
-        span /= 1_000;
-    }
-    rank
+/// A time as it is spelled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Spelling {
+    pub second: i64,
+    /// The digits after the point.
+    pub fraction: u32,
+    pub places: u8,
 }
 
-/// The count with this rank, and how many of its places are spelled.
+const POWERS: [u32; 10] =
+    [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+
+/// How many spellings a second has with up to this many places.
 #[inline]
-pub(super) fn unrank(rank: i64, places: u8) -> (i64, u8) {
-    let (mut count, mut span, mut spelled) = (rank, 10_i64.pow(places.into()), 0);
-    while span > 1 {
-        let within = count.rem_euclid(span);
-        if within == span - 1 {
-            return (count - within, spelled);
-        }
-        span /= 1_000;
-        count += i64::from(within >= span - 1);
-        spelled += 3;
-    }
-    (count, spelled)
+pub(super) fn per_second(places: u8) -> i64 {
+    (10 * i64::from(POWERS[usize::from(places)]) - 1) / 9
 }
 
-/// The time with this rank, as one whose places are all spelled.
-pub(super) fn padded(rank: i64, places: u8) -> (Kind, i64) {
-    let (count, spelled) = unrank(rank, places);
-    (Kind::time(spelled), count / 10_i64.pow((places - spelled).into()))
+impl Spelling {
+    /// That of `count`, whose last `places` digits are the fraction, with all of those spelled.
+    #[inline]
+    pub fn of(count: i64, places: u8) -> Self {
+        let unit = POWERS[usize::from(places)].into();
+        Self { second: count.div_euclid(unit), fraction: count.rem_euclid(unit) as u32, places }
+    }
+
+    /// Drops zeros from the end, `STEP` at a time, down to `least` places.
+    #[inline]
+    pub fn trimmed<const STEP: u8>(mut self, least: u8) -> Self {
+        while self.places >= least + STEP && self.fraction.is_multiple_of(POWERS[usize::from(STEP)]) {
+            (self.fraction, self.places) = (self.fraction / POWERS[usize::from(STEP)], self.places - STEP);
+        }
+        self
+    }
+
+    /// The fraction, with zeros added up to `places`.
+    #[inline]
+    pub fn fraction_at(self, places: u8) -> u32 {
+        self.fraction * POWERS[usize::from(places - self.places)]
+    }
+
+    /// What [`Self::of`] takes.
+    pub fn count(self) -> i64 {
+        self.second * i64::from(POWERS[usize::from(self.places)]) + i64::from(self.fraction)
+    }
+
+    /// Its rank among spellings with up to `most` places. With nine, that saturates outside the years 1707 to 2232.
+    #[inline]
+    pub fn rank(self, most: u8) -> i64 {
+        let (mut rest, mut digit_sum) = (self.fraction, 0);
+        for _ in 0..most {
+            (rest, digit_sum) = (rest / 10, digit_sum + rest % 10);
+        }
+        // Each digit passes over that many whole branches, and this is the sum of their sizes.
+        let passed = (10 * i64::from(self.fraction_at(most)) - i64::from(digit_sum)) / 9;
+        let within = passed + per_second(most - self.places) - 1;
+        self.second.checked_mul(per_second(most)).map_or(i64::MAX, |start| start.saturating_add(within))
+    }
+
+    #[inline]
+    pub fn with_rank(rank: i64, most: u8) -> Self {
+        let mut found = Self { second: rank.div_euclid(per_second(most)), fraction: 0, places: 0 };
+        let (mut within, mut branch) = (rank.rem_euclid(per_second(most)) as u32, per_second(most) as u32);
+        while within != branch - 1 {
+            branch /= 10;
+            (found.fraction, found.places) = (10 * found.fraction + within / branch, found.places + 1);
+            within %= branch;
+        }
+        found
+    }
 }
 
 #[cfg(test)]
@@ -48,28 +82,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ranks_sort_as_the_strings_do() {
-        let finer = |counts: Vec<i64>| {
-            Vec::from_iter(
-                counts.iter().flat_map(|it| [0, 1, 2, 500, 998, 999].map(|part| it * 1_000 + part)),
-            )
-        };
-        let mut counts = finer(finer(finer(vec![-2, -1, 0, 1])));
-        counts.sort_by_key(|&count| rank::<1_000_000_000>(count));
-        let ranks = Vec::from_iter(counts.iter().map(|&count| rank::<1_000_000_000>(count)));
-        assert!(ranks.iter().map(|&rank| Unit::Trimmed(9).value(rank)).is_sorted_by(|a, b| a < b));
-        for (count, rank) in counts.into_iter().zip(ranks) {
-            assert_eq!(unrank(rank, 9).0, count);
-            assert_eq!(rank.div_euclid(1_000_000_000), count.div_euclid(1_000_000_000));
-        }
+    fn every_rank_has_a_spelling_and_those_are_in_order() {
+        let ranks = -2 * per_second(3)..2 * per_second(3);
+        assert!(ranks.clone().map(|rank| Unit::Ranked(3).value(rank)).is_sorted_by(|a, b| a < b));
+        ranks.for_each(|rank| assert_eq!(Spelling::with_rank(rank, 3).rank(3), rank));
     }
 
     #[test]
-    fn the_fewest_exact_places_are_spelled() {
-        let spell = |micros| Unit::Trimmed(6).value(rank::<1_000_000>(micros));
-        assert_eq!(spell(0), "1970-01-01T00:00:00Z".into());
-        assert_eq!(spell(500_000), "1970-01-01T00:00:00.500Z".into());
-        assert_eq!(spell(10), "1970-01-01T00:00:00.000010Z".into());
-        assert_eq!(spell(-1_000), "1969-12-31T23:59:59.999Z".into());
+    fn a_rank_gives_back_the_places_that_were_spelled() {
+        let spell = |time: Spelling| Unit::Ranked(9).value(time.rank(9));
+        let half = Spelling::of(1_500_000, 6);
+        assert_eq!(spell(half), "1970-01-01T00:00:01.500000Z".into());
+        assert_eq!(spell(half.trimmed::<3>(0)), "1970-01-01T00:00:01.500Z".into());
+        assert_eq!(spell(half.trimmed::<1>(0)), "1970-01-01T00:00:01.5Z".into());
+        assert_eq!(spell(Spelling::of(0, 3).trimmed::<1>(1)), "1970-01-01T00:00:00.0Z".into());
+        assert_eq!(spell(Spelling::of(-1, 9)), "1969-12-31T23:59:59.999999999Z".into());
     }
 }

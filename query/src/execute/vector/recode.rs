@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::column::{Codes, Column, Domain, Run, Unit, to_u64, with_codes};
-use super::trimmed;
+use super::ranks::Spelling;
 
 /// Early in 1973, after which every zone is whole quarters of an hour from UTC.
 const FIRST_COARSE_NUMBER: i64 = 100_000_000_000;
@@ -25,13 +25,17 @@ pub(super) fn millis(input: &Column) -> Option<Column> {
     let domain = &input.domain;
     let run =
         domain.run.filter(|_| domain.first_valued() == domain.low.len() as u64 && domain.high.is_empty())?;
-    let factor = 10_i64.pow(3_u32.checked_sub(run.unit.places()?)?);
     let (codes, run) = match run.unit {
-        Unit::Trimmed(places) => unranked(input, run, places),
-        _ => (input.codes.clone(), run),
+        Unit::Decimal(_) => return None,
+        Unit::Time(places @ ..=3) => {
+            let factor = 10_i64.pow(3 - u32::from(places));
+            (input.codes.clone(), Run { first: run.first * factor, step: run.step * factor, ..run })
+        }
+        Unit::Time(places) => rounded(input, run, |count| Spelling::of(count, places)),
+        Unit::Ranked(most) => rounded(input, run, |rank| Spelling::with_rank(rank, most)),
     };
+    let run = Run { unit: Unit::Decimal(0), ..run };
     // The last hours of the year 9999 are past what the date functions take.
-    let run = Run { unit: Unit::Decimal(0), first: run.first * factor, step: run.step * factor, ..run };
     let domain = Domain {
         run: Some(run).filter(|run| run.at(run.count - 1) < 250_000_000_000_000),
         spelled: Vec::new(),
@@ -40,20 +44,24 @@ pub(super) fn millis(input: &Column) -> Option<Column> {
     domain.run.map(|_| Column { codes, domain: Arc::new(domain) })
 }
 
-/// The codes of a column that ends with a run of ranks, for a run of the times themselves.
-fn unranked(input: &Column, ranks: Run, places: u8) -> (Arc<Codes>, Run) {
-    let (second, start) = (10_i64.pow(places.into()), input.domain.run_codes().start);
-    let first = ranks.first - ranks.first.rem_euclid(second);
-    let count = ((ranks.at(ranks.count - 1) - first) / second + 1) as u64 * second as u64;
-    let recode = |code: u64| match code.checked_sub(start) {
-        Some(index) => start + (trimmed::unrank(ranks.at(index), places).0 - first) as u64,
+/// The codes of a column that ends with a run of times, for a run of the nearest milliseconds.
+fn rounded(input: &Column, times: Run, spelling: impl Fn(i64) -> Spelling) -> (Arc<Codes>, Run) {
+    let start = input.domain.run_codes().start;
+    let [first, last] = [0, times.count - 1].map(|index| spelling(times.at(index)).second * 1_000);
+    let count = (last - first) as u64 + 1_001;
+    let recode = |code: u64| match code.checked_sub(start).map(|index| spelling(times.at(index))) {
+        Some(time) => {
+            start
+                + (time.second * 1_000 - first) as u64
+                + u64::from((time.fraction_at(9) + 500_000) / 1_000_000)
+        }
         None => code,
     };
     let codes = with_codes!(input, |codes| Codes::collect(
         start + count,
         codes.iter().map(|&code| recode(to_u64(code)))
     ));
-    (Arc::new(codes), Run { first, step: 1, count, ..ranks })
+    (Arc::new(codes), Run { first, step: 1, count, ..times })
 }
 
 /// A column with its times or whole numbers rounded down to multiples of `unit`.
@@ -61,9 +69,7 @@ pub(super) fn coarse(input: &Column, unit: i64) -> Option<Column> {
     let (run, old) = (input.domain.run?, input.domain.run_codes());
     let unit = match run.unit {
         Unit::Decimal(0) if run.first >= FIRST_COARSE_NUMBER && run.at(run.count - 1) < 1 << 50 => unit,
-        Unit::Time(_) | Unit::Trimmed(_) if unit % 1_000 == 0 && run.first > 0 => {
-            (unit / 1_000).checked_mul(10_i64.pow(run.unit.places()?))?
-        }
+        _ if unit % 1_000 == 0 && run.first > 0 => (unit / 1_000).checked_mul(run.unit.per_second()?)?,
         _ => return None,
     };
     let first = run.first - run.first.rem_euclid(unit);
@@ -79,16 +85,16 @@ pub(super) fn coarse(input: &Column, unit: i64) -> Option<Column> {
         _ if is_small => old.start + ((run.at(code - old.start) - first) as f64 / divisor) as i64 as u64,
         _ => old.start + ((run.at(code - old.start) - first) / unit) as u64,
     };
-    let rounded = match run.unit {
+    let coarse = match run.unit {
         // A rank is in its time's second, but the first rank of a second is not that of its start.
-        Unit::Trimmed(places) => {
-            let second = 10_i64.pow(places.into());
-            Run { unit: Unit::SECONDS, first: first / second, step: unit / second, count }
+        Unit::Ranked(_) => {
+            let second = run.unit.per_second()?;
+            Run { unit: Unit::Time(0), first: first / second, step: unit / second, count }
         }
         _ => Run { first, step: unit, count, ..run },
     };
     let domain =
-        Domain { run: Some(rounded), is_ordered: false, spelled: Vec::new(), ..Domain::clone(&input.domain) };
+        Domain { run: Some(coarse), is_ordered: false, spelled: Vec::new(), ..Domain::clone(&input.domain) };
     Some(Column::new(
         with_codes!(input, |codes| Codes::collect(
             domain.len(),

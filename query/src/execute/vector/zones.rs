@@ -4,15 +4,16 @@ use std::ops::{Bound, RangeBounds};
 
 use settee_storage::columns::{Find, Level, Summary, Weigh, Zone};
 
+use super::Worker;
 use super::column::Unit;
-use super::{Worker, load};
+use super::load::Place;
 use crate::plan::pipeline::{NodeKind, Pipeline, Shortcut, Test};
-use crate::{Result, Text, Value};
+use crate::{Result, Value};
 
 /// A condition that a column, or its times as milliseconds, be within bounds.
 pub(super) struct Limit<'p> {
     level: Level,
-    path: &'p [Text],
+    place: Place<'p>,
     /// What a segment's ranges are kept under.
     name: Vec<u8>,
     in_millis: bool,
@@ -37,7 +38,7 @@ pub(super) fn limits<'p>(pipeline: &'p Pipeline, worker: &mut Worker) -> Vec<Lim
             NodeKind::Map(inner) if matches!(inner.shortcut, Shortcut::Millis) => (inner.inputs[0].1, true),
             _ => (map.inputs[0].1, false),
         };
-        let (NodeKind::Column { path, name }, level) =
+        let (NodeKind::Column { path, index, name }, level) =
             (&pipeline.nodes[input].kind, pipeline.nodes[input].level)
         else {
             return None;
@@ -45,7 +46,13 @@ pub(super) fn limits<'p>(pipeline: &'p Pipeline, worker: &mut Worker) -> Vec<Lim
         let array = pipeline.array.iter().flatten().flat_map(|name| name.bytes().chain(*b"."));
         let name = name.iter().copied().chain([in_millis.into()]).chain(array).collect();
         // An error is left for the rows to meet, if there are any.
-        Some(Limit { level, path, name, in_millis, bounds: worker.bounds(low, high).ok()?? })
+        Some(Limit {
+            level,
+            place: Place::new(path, *index),
+            name,
+            in_millis,
+            bounds: worker.bounds(low, high).ok()??,
+        })
     };
     conditions.filter_map(limit).collect()
 }
@@ -78,14 +85,14 @@ fn ranges(segment: &Summary, limit: &Limit, pipeline: &Pipeline) -> settee_stora
         let has_elements = |found: Result<Value>| {
             found.ok().is_none_or(|found| found.as_array().is_some_and(|array| !array.is_empty()))
         };
-        if segment.shapes()?.any(|shape| has_elements(load::in_shape(shape, array)))
+        if segment.shapes()?.any(|shape| has_elements(Place::new(array, None).in_shape(shape)))
             || segment.zone(Level::Documents, &|_| Find::Absent)?.is_none()
         {
             return Ok(Ranges(None));
         }
     }
     let Some(Zone { numbers, seconds, has_others: false }) =
-        segment.zone(limit.level, &|shape| load::find(shape, limit.path))?
+        segment.zone(limit.level, &|shape| limit.place.find(shape))?
     else {
         return Ok(Ranges(None));
     };
@@ -95,7 +102,7 @@ fn ranges(segment: &Summary, limit: &Limit, pipeline: &Pipeline) -> settee_stora
             return [first, last + 1].map(|second| second.saturating_mul(1_000).into());
         }
         // Within its second, a time goes on with a point or a Z.
-        let [first, last] = [first, last].map(|second| Unit::SECONDS.value(second));
+        let [first, last] = [first, last].map(|second| Unit::Time(0).value(second));
         [first.as_str().unwrap_or_default().trim_end_matches('Z').into(), last]
     });
     Ok(Ranges(Some(numbers.into_iter().chain(times).collect())))
