@@ -1,5 +1,6 @@
 //! Work that is unlike the reference fleet: other files, other traffic, and statements that write.
 
+mod fields;
 mod files;
 pub mod inputs;
 mod mixes;
@@ -13,12 +14,13 @@ use self::mixes::MIXES;
 use crate::bench::Bench;
 use crate::report::Row;
 
+const FIELDS: &str = "fields";
 const STATEMENTS: &str = "statements";
 
 /// What `--case` takes.
 pub fn names() -> Vec<&'static str> {
     let (inputs, mixes) = (INPUTS.iter().map(|input| input.name), MIXES.iter().map(|mix| mix.name));
-    inputs.chain(mixes).chain([STATEMENTS]).collect()
+    inputs.chain(mixes).chain([FIELDS, STATEMENTS]).collect()
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
@@ -29,6 +31,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     }
     for mix in MIXES.iter().filter(|mix| is_wanted(mix.name)) {
         rows.extend(traffic::measure(bench, mix)?);
+    }
+    if is_wanted(FIELDS) {
+        rows.extend(fields::measure(bench)?);
     }
     if is_wanted(STATEMENTS) {
         rows.extend(statements::measure(bench)?);
