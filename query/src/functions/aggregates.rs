@@ -1,8 +1,11 @@
 //! The aggregate functions.
 
 use std::cmp::Ordering;
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
-use foldhash::HashSet;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 use super::named;
 pub use super::sum::{Moments, Sum};
@@ -81,15 +84,17 @@ enum State {
     Moments(Moments),
     Extreme(Value),
     Values(Vec<Value>),
-    /// The values seen, and the aggregate of one of each.
-    Distinct(Box<(HashSet<Value>, Accumulator)>),
+    Distinct(Box<Distinct>),
 }
 
 impl Accumulator {
     pub fn new(aggregate: Aggregate, distinct: bool) -> Self {
         let state = match aggregate {
             Aggregate::Min | Aggregate::Max => State::Extreme(Value::Null),
-            _ if distinct => State::Distinct(Box::new((HashSet::default(), Self::new(aggregate, false)))),
+            _ if distinct => State::Distinct(Box::new(Distinct {
+                seen: HashTable::new(),
+                total: Self::new(aggregate, false),
+            })),
             Aggregate::Count | Aggregate::CountNumbers => State::Count(0),
             Aggregate::Sum | Aggregate::Avg => State::Sum(Sum::default()),
             Aggregate::ArrayAgg | Aggregate::Median => State::Values(Vec::new()),
@@ -126,7 +131,7 @@ impl Accumulator {
                 values.push(value.clone());
                 return size(value);
             }
-            State::Distinct(distinct) => return add_distinct(distinct, value),
+            State::Distinct(distinct) => return distinct.add(HASHER.hash_one(value), value),
         }
         0
     }
@@ -172,7 +177,10 @@ impl Accumulator {
             (State::Moments(moments), State::Moments(other)) => moments.merge(other),
             (State::Values(values), State::Values(other)) => values.extend_from_slice(other),
             (_, State::Extreme(best)) => _ = self.add(best),
-            (_, State::Distinct(other)) => other.0.iter().for_each(|value| _ = self.add(value)),
+            (State::Distinct(distinct), State::Distinct(other)) => {
+                distinct.seen.reserve(other.seen.len(), |(hash, _)| *hash);
+                other.seen.iter().for_each(|(hash, value)| _ = distinct.add(*hash, value));
+            }
             _ => debug_assert!(false, "accumulators of different kinds"),
         }
     }
@@ -185,7 +193,7 @@ impl Accumulator {
             State::Moments(moments) => Value::Array(moments.save().into()),
             State::Extreme(best) => best,
             State::Values(values) => values.into(),
-            State::Distinct(distinct) => distinct.0.into_iter().collect(),
+            State::Distinct(distinct) => distinct.seen.into_iter().map(|(_, value)| value).collect(),
         }
     }
 
@@ -217,13 +225,31 @@ impl Accumulator {
                 array.make_mut().sort();
                 array.into()
             }
-            State::Distinct(distinct) => distinct.1.finish(),
+            State::Distinct(distinct) => distinct.total.finish(),
         }
     }
 }
 
-fn add_distinct((seen, inner): &mut (HashSet<Value>, Accumulator), value: &Value) -> usize {
-    if seen.insert(value.clone()) { size(value) + inner.add(value) } else { 0 }
+/// All sets share it, so that merging two hashes nothing again.
+static HASHER: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
+
+/// The values seen, each with its hash, and the aggregate of one of each.
+#[derive(Clone, Debug)]
+struct Distinct {
+    seen: HashTable<(u64, Value)>,
+    total: Accumulator,
+}
+
+impl Distinct {
+    fn add(&mut self, hash: u64, value: &Value) -> usize {
+        let Entry::Vacant(entry) =
+            self.seen.entry(hash, |other| other.0 == hash && other.1 == *value, |other| other.0)
+        else {
+            return 0;
+        };
+        entry.insert((hash, value.clone()));
+        size_of::<u64>() + size(value) + self.total.add(value)
+    }
 }
 
 fn size(value: &Value) -> usize {

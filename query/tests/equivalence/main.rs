@@ -18,6 +18,8 @@ const STATEMENTS_PER_ROUND: usize = 30;
 /// Numbers that are not short decimals are summed in whatever order the rows come.
 fn is_close(a: &Value, b: &Value) -> bool {
     match (a, b) {
+        // Milliseconds since 1970 would be close even if a second apart.
+        (Value::Int(a), Value::Int(b)) if a.unsigned_abs() < 1 << 45 => a == b,
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_close(a, b))
         }
@@ -137,6 +139,32 @@ fn a_change_on_vectors_reaches_the_documents_that_rows_select() {
         }
     }
     assert!(changed > 500 && on_vectors > 10, "{changed}, {on_vectors}");
+}
+
+#[test]
+fn times_keep_their_spelling_order_and_milliseconds_on_vectors() {
+    let mixed = ["", ".0", ".5", ".50", ".0004", ".0005", ".9996", ".123456789", ".999999999"];
+    for fractions in [&mixed[..], &[".000499", ".000500", ".999500"]] {
+        let store = settee_storage::Store::temp().unwrap();
+        let times = store.ensure_collection("default._default.times").unwrap();
+        for second in ["1969-12-31T23:59:59", "1970-01-01T00:00:00", "2026-12-01T08:59:59"] {
+            for time in fractions.iter().map(|fraction| format!("{second}{fraction}Z")) {
+                times.upsert(&time, format!(r#"{{"ts":"{time}"}}"#)).unwrap();
+            }
+        }
+        store.flush().unwrap();
+        let engine = Engine::new(store);
+        for key in ["ts", "STR_TO_MILLIS(ts)", "DATE_TRUNC_STR(ts, 'hour')", "ts < '2026-12-01T08:59:59.5Z'"]
+        {
+            let text =
+                format!("SELECT RAW [{key}, MIN(ts), MAX(ts)] FROM default._default.times GROUP BY {key}");
+            let statement = Statement { text, is_ordered: false };
+            let [expected, found] = [usize::MAX, 0].map(|min_items_for_vectors| {
+                rows(&engine, &statement, Request { min_items_for_vectors, ..plain() }).unwrap()
+            });
+            assert_eq!(found, expected, "{key}");
+        }
+    }
 }
 
 #[test]
