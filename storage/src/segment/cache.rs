@@ -49,7 +49,12 @@ impl PageCache {
     /// How many visits earn a page its place.
     #[inline]
     pub(super) fn price(&self) -> u8 {
-        if self.full.load(Ordering::Relaxed) { VISITS_WHEN_FULL } else { VISITS_WITH_ROOM }
+        if self.is_full() { VISITS_WHEN_FULL } else { VISITS_WITH_ROOM }
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.full.load(Ordering::Relaxed)
     }
 
     pub(super) fn fits(&self, bytes: usize) -> bool {

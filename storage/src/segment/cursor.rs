@@ -323,8 +323,8 @@ impl SegmentCursor {
     #[inline]
     pub fn item(&mut self, cache: &PageCache) -> Result<Option<Item>> {
         let item = |place: &Place, bytes| place.is_whole.then(|| place.item(bytes));
-        // A pass over many keys finds each page open, and would only push others out of the cache.
-        if self.rebuilt.is_none() && !self.is_onward {
+        // A pass over many keys finds each page open, so it is no reason to push others out of the cache.
+        if self.rebuilt.is_none() && !(self.is_onward && cache.is_full()) {
             self.rebuilt = self.ask(cache)?;
         }
         if let Some(page) = self.rebuilt.take() {
