@@ -6,7 +6,7 @@
 mod encoding;
 pub(crate) mod key;
 mod lookup;
-mod order;
+pub(crate) mod order;
 mod run;
 mod sieve;
 mod sorter;

@@ -63,7 +63,6 @@ impl Keys {
         }
         entries.iter_mut().for_each(|entry| *entry = head(rest(*entry)) | row_of(*entry) as Entry);
         sort_by(entries, budget, &Entry::cmp)?;
-        let are_tied = |a: &Entry, b: &Entry| a >> u32::BITS == b >> u32::BITS;
         let settle = |tied: &mut [Entry]| {
             if row_of(tied[0]).is_multiple_of(1024) {
                 budget.check_time()?;
@@ -96,14 +95,20 @@ fn sort_by(
     sort_by(low, budget, order).and_then(|()| sort_by(high, budget, order))
 }
 
+/// Whether two entries have the same bytes of their keys.
 #[inline]
-fn row_of(entry: Entry) -> usize {
+pub(crate) fn are_tied(a: &Entry, b: &Entry) -> bool {
+    a >> u32::BITS == b >> u32::BITS
+}
+
+#[inline]
+pub(crate) fn row_of(entry: Entry) -> usize {
     entry as u32 as usize
 }
 
 /// The first [`STEP`] bytes, or as many as there are, at the top of an entry.
 #[inline]
-fn head(key: &[u8]) -> Entry {
+pub(crate) fn head(key: &[u8]) -> Entry {
     let padded = || std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
     Entry::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded)) >> u32::BITS << u32::BITS
 }

@@ -8,10 +8,9 @@ pub(super) mod split;
 
 use foldhash::HashSet;
 use memchr::{memmem, memrchr};
-
-pub(super) use self::column::MarkSurvey;
 use settee_storage::push_string;
 
+pub(super) use self::column::MarkSurvey;
 use self::column::{Column, Kind};
 use self::header::{Heading, median, name_the_unnamed, names_in};
 use self::split::{Cell, Dialect};

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use settee_storage::columns::Texts;
 
 use super::columns::{Allowance, Field};
 use super::files::Oddities;
-use crate::lake::write::Texts;
 
 /// A bucket, whose device is a number among the table's.
 #[derive(Clone, Copy)]

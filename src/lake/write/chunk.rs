@@ -14,9 +14,10 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use settee_storage::columns::Texts;
 use zstd::bulk::Compressor;
 
-use super::{Texts, ZSTD_LEVEL};
+use super::ZSTD_LEVEL;
 
 /// So that a dictionary's codes fit two bytes.
 pub const MAX_ROWS: usize = 1 << 16;

@@ -2,7 +2,6 @@
 
 mod chunk;
 mod rows;
-mod texts;
 
 use std::sync::Arc;
 
@@ -12,7 +11,6 @@ use parquet::schema::types::{Type, TypePtr};
 
 pub(super) use self::chunk::{Cells, Encoder, MAX_ROWS};
 pub use self::rows::ParquetWriter;
-pub(super) use self::texts::Texts;
 
 pub(super) const ZSTD_LEVEL: i32 = 3;
 /// A row group with about this much text takes no more rows.

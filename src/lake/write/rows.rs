@@ -10,9 +10,10 @@ use itertools::Itertools;
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
+use settee_storage::columns::Texts;
 use settee_storage::push_string;
 
-use super::{Cells, Encoder, MAX_ROWS, MAX_TEXT_BYTES, Texts, column, schema};
+use super::{Cells, Encoder, MAX_ROWS, MAX_TEXT_BYTES, column, schema};
 use crate::query::{Text, Value};
 
 /// The column of rows that are not objects.

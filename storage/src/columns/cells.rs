@@ -1,9 +1,6 @@
 //! The cells that rows have at one place, as they are stored.
 
-use std::hash::BuildHasher;
-
-use hashbrown::HashTable;
-
+use super::Texts;
 use crate::row::{Printer, Row, tag};
 
 /// Which of a document's rows.
@@ -96,11 +93,9 @@ pub struct Cells {
     /// The values.
     pub values: Vec<i64>,
     /// Each different text once.
-    pub texts: Vec<Box<[u8]>>,
+    pub texts: Texts,
     /// Whether a page could not be read without its dictionary.
     pub(crate) needs_texts: bool,
-    numbers: HashTable<u32>,
-    hasher: foldhash::fast::RandomState,
     printer: Printer,
 }
 
@@ -143,17 +138,6 @@ impl Cells {
     fn number(&mut self, print: impl FnOnce(&mut Printer)) -> i64 {
         self.printer.clear();
         print(&mut self.printer);
-        let (text, next) = (self.printer.text(), self.texts.len() as u32);
-        let known = |&number: &u32| &*self.texts[number as usize];
-        let entry = self.numbers.entry(
-            self.hasher.hash_one(text),
-            |other| known(other) == text,
-            |other| self.hasher.hash_one(known(other)),
-        );
-        let number = *entry.or_insert(next).get();
-        if number == next {
-            self.texts.push(text.into());
-        }
-        number.into()
+        self.texts.add(self.printer.text()).into()
     }
 }

@@ -8,6 +8,7 @@ mod block;
 mod cache;
 mod cells;
 pub(crate) mod census;
+mod texts;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ pub use block::{Block, ItemReader, Layout, Outline, Summary};
 pub use cache::Weigh;
 pub(crate) use cache::{ColumnCache, Memos};
 pub use cells::{Cells, Class, Find, Kind, Level};
+pub use texts::Texts;
 
 use crate::segment::Segment;
 pub use crate::segment::Zone;

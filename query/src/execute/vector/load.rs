@@ -6,6 +6,7 @@ use settee_storage::columns::{Block, Cells, Class, Find, Kind, Level, Weigh};
 use super::column::{Codes, Column, Domain, Run, Unit, with_codes};
 use super::ranks::{Spelling, per_second};
 use crate::functions::operators::element;
+use crate::spill::order::{are_tied, head, row_of};
 use crate::value::sortable::ascending;
 use crate::value::{EXACT, MAX_DEPTH, Needs};
 use crate::{Result, Text, Value};
@@ -139,7 +140,7 @@ impl<'a> Builder<'a> {
             };
             for &number in values {
                 if let slot @ None = &mut builder.texts[number as usize][usize::from(is_row)] {
-                    let text = &cells.texts[number as usize];
+                    let text = cells.texts.get(number as u32);
                     *slot = Some(builder.listed.len() as u32);
                     builder.listed.push(match is_row {
                         // What is not JSON belongs to a document that is never read by column.
@@ -278,21 +279,18 @@ impl<'a> Builder<'a> {
 
 /// The different values in order, and the place among those of each that was given.
 fn in_order(mut values: Vec<Value>) -> (Vec<Value>, Vec<u32>) {
-    // Most comparisons are settled by the first twelve bytes of a sort key.
+    // Most comparisons are settled by the start of a sort key.
     let mut key = Vec::new();
-    let mut entry = |(number, value): (u128, &Value)| {
+    let mut entries = Vec::from_iter((0..).zip(&values).map(|(number, value)| {
         key.clear();
         ascending(value, &mut key);
-        key.resize(size_of::<u128>(), 0);
-        u128::from_be_bytes(key[..].try_into().unwrap_or_default()) >> u32::BITS << u32::BITS | number
-    };
-    let mut entries = Vec::from_iter((0..).zip(&values).map(&mut entry));
+        head(&key) | number
+    }));
     entries.sort_unstable();
-    let number = |entry: &u128| *entry as u32 as usize;
     let (mut sorted, mut places) = (Vec::new(), vec![0; values.len()]);
-    for tied in entries.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS) {
-        tied.sort_unstable_by(|a, b| values[number(a)].cmp(&values[number(b)]));
-        for (index, number) in tied.iter().map(number).enumerate() {
+    for tied in entries.chunk_by_mut(are_tied) {
+        tied.sort_unstable_by(|&a, &b| values[row_of(a)].cmp(&values[row_of(b)]));
+        for (index, number) in tied.iter().copied().map(row_of).enumerate() {
             if index == 0 || sorted.last() != Some(&values[number]) {
                 sorted.push(std::mem::take(&mut values[number]));
             }

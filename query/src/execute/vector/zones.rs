@@ -85,7 +85,8 @@ fn ranges(segment: &Summary, limit: &Limit, pipeline: &Pipeline) -> settee_stora
         let has_elements = |found: Result<Value>| {
             found.ok().is_none_or(|found| found.as_array().is_some_and(|array| !array.is_empty()))
         };
-        if segment.shapes()?.any(|shape| has_elements(Place::new(array, None).in_shape(shape)))
+        let array = Place::new(array, None);
+        if segment.shapes()?.any(|shape| has_elements(array.in_shape(shape)))
             || segment.zone(Level::Documents, &|_| Find::Absent)?.is_none()
         {
             return Ok(Ranges(None));

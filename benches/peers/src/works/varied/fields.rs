@@ -9,8 +9,9 @@ use serde_json::json;
 use settee::Store;
 use settee::lab::Fleet;
 
+use super::beside;
 use crate::bench::{Bench, timed};
-use crate::report::{Row, Target};
+use crate::report::Row;
 use crate::stores::Contender;
 use crate::stores::settee::output;
 use crate::works::queries::data::write_lines;
@@ -20,7 +21,6 @@ use crate::works::queries::rows;
 const READINGS: usize = 1_000_000;
 const DEVICES: usize = 500;
 const UNNESTED: &str = "readings b UNNEST b.readings r";
-const CONTENDERS: [Contender; 2] = [Contender::Settee, Contender::Duckdb];
 
 /// A name, a statement, and DuckDB's if that differs. `{}` is the readings.
 const QUERIES: [[&str; 3]; 6] = [
@@ -88,11 +88,6 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         Ok(seconds)
     })?);
     Ok(measured)
-}
-
-fn beside(bench: &Bench, label: String, mut seconds: impl FnMut(Contender) -> Result<f64>) -> Result<Row> {
-    let figures = bench.medians(&label, &CONTENDERS, |side, _| Ok((seconds(side)? * 1e3).into()))?;
-    Ok(Row::new(label, figures, Target::Time(1.0, Contender::Duckdb)))
 }
 
 /// Times are to the microsecond, with the zeros at their end left out, as Go prints them.

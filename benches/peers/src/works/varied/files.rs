@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use super::beside;
 use super::inputs::Input;
 use crate::bench::{Bench, timed};
 use crate::kernel;
@@ -16,7 +17,6 @@ use crate::stores::duckdb::DuckDb;
 use crate::stores::settee::output;
 
 const SUM: &str = "SELECT RAW SUM(r.temperature) FROM readings b UNNEST b.readings r";
-const CONTENDERS: [Contender; 2] = [Contender::Settee, Contender::Duckdb];
 
 pub fn measure(bench: &Bench, input: &Input) -> Result<Vec<Row>> {
     let (program, files) = (bench.program()?, bench.folder()?);
@@ -24,15 +24,10 @@ pub fn measure(bench: &Bench, input: &Input) -> Result<Vec<Row>> {
         (input.write(files.path())?, input.with_readings(input.readings / 10).write(files.path())?);
     let duckdb = DuckDb::prepare(&bench.args.python, &input.for_duckdb().write(files.path())?)?;
     let label = |work| format!("`{}`: {work}", input.name);
-    let beside = |work, measure: &mut dyn FnMut(Contender) -> Result<f64>| -> Result<Row> {
-        let figures =
-            bench.medians(&label(work), &CONTENDERS, |side, _| Ok((measure(side)? * 1e3).into()))?;
-        Ok(Row::new(label(work), figures, Target::Time(1.0, Contender::Duckdb)))
-    };
     let ingest = |dir: &Path, file: &Path| timed(|| program.ingest(dir, file));
 
     let (mut store, mut database) = (bench.folder()?, bench.folder()?);
-    let load = beside("load (ms)", &mut |side| {
+    let load = beside(bench, label("load (ms)"), |side| {
         let (readings, seconds) = if side == Contender::Settee {
             store = bench.folder()?;
             ingest(store.path(), &file)?
@@ -49,7 +44,7 @@ pub fn measure(bench: &Bench, input: &Input) -> Result<Vec<Row>> {
     let sizes = Figures::from([(Contender::Settee, size(store)?), (Contender::Duckdb, size(database)?)]);
 
     let expected = duckdb.sum(database)?.sum;
-    let sum = beside("sum one field (ms)", &mut |side| {
+    let sum = beside(bench, label("sum one field (ms)"), |side| {
         if side == Contender::Duckdb {
             return Ok(duckdb.sum(database)?.seconds);
         }
@@ -60,7 +55,7 @@ pub fn measure(bench: &Bench, input: &Input) -> Result<Vec<Row>> {
     })?;
 
     let printed = files.path().join("printed");
-    let print = beside("print as JSON Lines (ms)", &mut |side| {
+    let print = beside(bench, label("print as JSON Lines (ms)"), |side| {
         let seconds = match side {
             Contender::Settee => print_to(program.plain_command(store).arg("read"), &printed)?,
             _ => duckdb.print(database, &printed)?.seconds,

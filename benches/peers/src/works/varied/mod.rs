@@ -12,7 +12,8 @@ use anyhow::Result;
 use self::inputs::INPUTS;
 use self::mixes::MIXES;
 use crate::bench::Bench;
-use crate::report::Row;
+use crate::report::{Row, Target};
+use crate::stores::Contender;
 
 const FIELDS: &str = "fields";
 const STATEMENTS: &str = "statements";
@@ -39,4 +40,12 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         rows.extend(statements::measure(bench)?);
     }
     Ok(rows)
+}
+
+/// A row of Settee's and DuckDB's milliseconds.
+fn beside(bench: &Bench, label: String, mut seconds: impl FnMut(Contender) -> Result<f64>) -> Result<Row> {
+    let figures = bench.medians(&label, &[Contender::Settee, Contender::Duckdb], |side, _| {
+        Ok((seconds(side)? * 1e3).into())
+    })?;
+    Ok(Row::new(label, figures, Target::Time(1.0, Contender::Duckdb)))
 }

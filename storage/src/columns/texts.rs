@@ -15,15 +15,23 @@ pub struct Texts {
 }
 
 impl Texts {
+    /// The text with a number that [`Self::add`] gave.
     #[inline]
     pub fn get(&self, number: u32) -> &[u8] {
         &self.bytes[self.spans[number as usize].clone()]
     }
 
+    /// How many there are.
     pub fn len(&self) -> usize {
         self.spans.len()
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// The number of `text`, which is added if it is new.
     pub fn add(&mut self, text: &[u8]) -> u32 {
         let known = |&number: &u32| &self.bytes[self.spans[number as usize].clone()];
         let next = self.spans.len() as u32;
