@@ -103,10 +103,21 @@ pub(crate) enum Shortcut {
     Within(Option<(Expr, bool)>, Option<(Expr, bool)>),
     /// It is `STR_TO_MILLIS` of its one input.
     Millis,
+    /// It makes one number of its one input, if that is an array.
+    Reduce(Reduction),
     /// It runs a query, so its results are worth keeping from block to block.
     Costly,
     /// Likewise, and it gives a join's matches. Only rows with at most one can stay on vectors.
     Matches,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reduction {
+    Length,
+    Sum,
+    Mean,
+    Least,
+    Most,
 }
 
 #[derive(Clone)]

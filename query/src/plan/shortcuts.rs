@@ -1,6 +1,6 @@
 //! Forms of expression that a column's order or type lets be worked out for many values at once.
 
-use super::pipeline::Shortcut;
+use super::pipeline::{Reduction, Shortcut};
 use super::{Comprehension, Expr, Operator};
 use crate::Text;
 use crate::syntax::{Binary, ComprehensionKind};
@@ -65,7 +65,18 @@ fn call(name: &str, first: &Expr, others: &[Expr]) -> Option<Known> {
     let constant = |expr: &Expr| if let Expr::Constant(value) = expr { Some(value.clone()) } else { None };
     let others: Vec<_> = others.iter().map(constant).collect::<Option<_>>()?;
     let coarse = |way, unit| Some(Known { way, shortcut: Shortcut::None, unit: Some(unit) });
+    // An array that has to be worked out is better reduced on the spot.
+    let is_stored = match first {
+        Expr::Comprehension(it) => it.condition.is_none() && matches!(it.results[..], [Expr::Field(..)]),
+        _ => matches!(first, Expr::Field(..)),
+    };
+    let reduce = |how| is_stored.then_some(Known { way: &[0], shortcut: Shortcut::Reduce(how), unit: None });
     match (name, &others[..]) {
+        ("ARRAY_LENGTH", []) => reduce(Reduction::Length),
+        ("ARRAY_SUM", []) => reduce(Reduction::Sum),
+        ("ARRAY_AVG", []) => reduce(Reduction::Mean),
+        ("ARRAY_MIN", []) => reduce(Reduction::Least),
+        ("ARRAY_MAX", []) => reduce(Reduction::Most),
         ("STR_TO_MILLIS" | "MILLIS", []) => Some(Known { way: &[0], shortcut: Shortcut::Millis, unit: None }),
         // A time that is stored as one is in UTC, and these functions keep to a string's own zone.
         ("DATE_TRUNC_STR" | "DATE_PART_STR", [part]) => coarse(&[0], unit_of(part.as_str()?)?),

@@ -178,6 +178,12 @@ impl Data {
         } else {
             format!("[{},{},{}]", self.random.i8(..), self.random.i8(-9..9), self.random.f64())
         };
+        let volts: Vec<_> = (0..self.random.u8(1..4)).map(|_| self.temperature()).collect();
+        let volts = if self.is_odd() {
+            ["[]", "[null]", "[2,null]", "null"][self.random.usize(..4)].into()
+        } else {
+            format!("[{}]", volts.join(","))
+        };
         let status = ["ok", "ok", "ok", "low", "fault"][self.random.usize(..5)];
         let fields = [
             format!(r#""ts":"{hour}:{minute:02}:{second:02}{ending}""#),
@@ -186,6 +192,7 @@ impl Data {
             format!(r#""status":"{status}""#),
             format!(r#""gps":{{"site":"s{}"}}"#, device % 3),
             format!(r#""axes":{axes}"#),
+            format!(r#""volts":{volts}"#),
         ];
         let kept: Vec<_> = fields.into_iter().filter(|_| !self.is_odd()).collect();
         format!("{{{}}}", kept.join(","))

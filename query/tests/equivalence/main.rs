@@ -168,6 +168,50 @@ fn times_keep_their_spelling_order_and_milliseconds_on_vectors() {
 }
 
 #[test]
+fn arrays_and_their_reductions_are_exactly_the_same_on_vectors() {
+    let oddities = [
+        "[0.1,0.2]",
+        "null",
+        "[]",
+        "[null]",
+        "[null,0.7]",
+        "[1,\"two\"]",
+        "[1,[2]]",
+        "7",
+        "[999999.999999999,1000000.1]",
+        "[900000000000000001,2]",
+    ];
+    for (oddity, different) in oddities.into_iter().flat_map(|oddity| [(oddity, 3), (oddity, 1_000)]) {
+        let store = settee_storage::Store::temp().unwrap();
+        let (buckets, mut random) =
+            (store.ensure_collection("default._default.buckets").unwrap(), fastrand::Rng::with_seed(1));
+        for key in 0..40 {
+            let mut readings = Vec::from_iter((0..8).map(|_| {
+                let level = f64::from(random.i32(0..different) - 2) / 100.0;
+                format!(r#"{{"level":{level},"axes":[{level},0.3,-{}]}}"#, key % 2)
+            }));
+            readings.extend((key % 20 == 3).then(|| format!(r#"{{"axes":{oddity}}}"#)));
+            readings.extend((key == 5).then(|| "{}".into()));
+            buckets.upsert(key.to_string(), format!(r#"{{"readings":[{}]}}"#, readings.join(","))).unwrap();
+        }
+        store.flush().unwrap();
+        let engine = Engine::new(store);
+        let arrays = [("r.axes", "UNNEST b.readings r"), ("b.readings[*].level", "")];
+        for call in ["", "ARRAY_SUM", "ARRAY_AVG", "ARRAY_MIN", "ARRAY_MAX", "ARRAY_LENGTH"] {
+            for (array, unnest) in arrays {
+                let from = format!("FROM buckets b {unnest} WHERE META(b).id != '7'");
+                let text = format!("SELECT RAW [v, COUNT(*)] {from} GROUP BY {call}({array}) AS v");
+                let statement = Statement { text, is_ordered: false };
+                let [expected, found] = [usize::MAX, 0].map(|min_items_for_vectors| {
+                    rows(&engine, &statement, Request { min_items_for_vectors, ..plain() }).unwrap()
+                });
+                assert_eq!(found, expected, "{call}({array}) with {oddity}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_few_large_documents_are_worth_vectors() {
     let store = settee_storage::Store::temp().unwrap();
     let (readings, mut random) =

@@ -19,6 +19,13 @@ pub enum Find {
     Absent,
     /// At the NUL with this number.
     Slot(usize),
+    /// In an array that has nothing but NULs.
+    Array {
+        /// The number of the first.
+        first: usize,
+        /// How many there are.
+        count: usize,
+    },
     /// The row's whole text is needed.
     Row,
 }
@@ -45,12 +52,15 @@ pub enum Class {
     Text,
     /// Likewise, but the text is the whole row's.
     Row,
+    /// The value is the length of an array, whose scalars are the next of [`Cells::items`].
+    Array,
 }
 
 impl Kind {
     pub(crate) const ABSENT: Self = Self(0xff);
     const TEXT: Self = Self(0xfe);
     const ROW: Self = Self(0xfd);
+    const ARRAY: Self = Self(0xfc);
 
     /// The kind of a time whose seconds have this many places, which are at most nine and all spelled.
     pub const fn time(places: u8) -> Self {
@@ -64,6 +74,7 @@ impl Kind {
             Self::ABSENT => Class::Absent,
             Self::TEXT => Class::Text,
             Self::ROW => Class::Row,
+            Self::ARRAY => Class::Array,
             Self(tag) => match tag::time_digits(tag) {
                 Some(places) => {
                     Class::Time { places: places as u8, least_places: tag::kept_digits(tag, places as u8) }
@@ -94,6 +105,8 @@ pub struct Cells {
     pub values: Vec<i64>,
     /// Each different text once.
     pub texts: Texts,
+    /// The scalars of the arrays, one array after another. None if there is no array.
+    pub items: Option<Box<Cells>>,
     /// Whether a page could not be read without its dictionary.
     pub(crate) needs_texts: bool,
     printer: Printer,
@@ -126,6 +139,29 @@ impl Cells {
             };
             self.kinds.push(kind);
             self.values.push(stored);
+        }
+    }
+
+    /// Adds `count` arrays that are `len` long, with their scalars.
+    pub(crate) fn push_arrays(
+        &mut self,
+        count: usize,
+        len: usize,
+        tags: &[u8],
+        values: &[i64],
+        texts: &[u8],
+    ) {
+        self.kinds.extend(std::iter::repeat_n(Kind::ARRAY, count));
+        self.values.extend(std::iter::repeat_n(len as i64, count));
+        self.items.get_or_insert_default().push_all(tags, values, texts);
+    }
+
+    /// Takes back the cells after the first `len`.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        let taken = self.kinds.drain(len..).zip(self.values.drain(len..));
+        let items: i64 = taken.filter(|(kind, _)| *kind == Kind::ARRAY).map(|(_, count)| count).sum();
+        if let Some(all) = &mut self.items {
+            all.truncate(all.values.len() - items as usize);
         }
     }
 

@@ -195,6 +195,21 @@ impl FrameReader {
                     cells.push_all(&column.tags[..rows], &column.values[..rows], texts);
                     return Some(());
                 }
+                Find::Array { first, count } => {
+                    (0..first).try_for_each(|_| Column::skip(&mut reader, rows))?;
+                    let (mut column, size) = (Column::default(), rows * count);
+                    self.tags.resize(size.max(self.tags.len()), 0);
+                    self.values.resize(self.tags.len(), 0);
+                    for index in 0..count {
+                        column.decode(&mut reader, rows, rows, spans)?;
+                        for at in 0..rows {
+                            self.tags[at * count + index] = column.tags[at];
+                            self.values[at * count + index] = column.values[at];
+                        }
+                    }
+                    cells.push_arrays(rows, count, &self.tags[..size], &self.values[..size], texts);
+                    return Some(());
+                }
                 Find::Row => {}
             }
         }
@@ -205,6 +220,10 @@ impl FrameReader {
                 Find::Slot(slot) => {
                     let row = self.row(at, schema, texts)?;
                     cells.push_all(row.tags.get(slot..=slot)?, &row.values[slot..=slot], texts);
+                }
+                Find::Array { first, count } => {
+                    let (row, slots) = (self.row(at, schema, texts)?, first..first + count);
+                    cells.push_arrays(1, count, row.tags.get(slots.clone())?, &row.values[slots], texts);
                 }
                 Find::Row => cells.push_row(self.row(at, schema, texts)?),
             }

@@ -241,8 +241,7 @@ impl PageReader {
             if self.cells_after_traits(reader.clone(), level, wanted, cells).is_some() {
                 return Some(());
             }
-            cells.kinds.truncate(before);
-            cells.values.truncate(before);
+            cells.truncate(before);
             cells.needs_texts = true;
         }
         self.cells_after_traits(reader, level, wanted, cells)

@@ -81,7 +81,7 @@ impl Schema {
         for (number, (shape, columns)) in self.shapes().iter().zip(&self.columns).enumerate() {
             match find(shape.template()) {
                 Find::Slot(slot) => all.merge(*zones.get(*columns.get(slot)? as usize)?),
-                Find::Row if number > 0 => return None,
+                Find::Row | Find::Array { .. } if number > 0 => return None,
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use settee_storage::columns::Kind;
 
+use super::arrays::Arrays;
 use super::ranks::{self, Spelling};
 use crate::Value;
 use crate::value::{EXACT, POWERS_OF_TEN};
@@ -24,7 +25,7 @@ pub(super) enum Codes {
 }
 
 /// One of the widths of code.
-pub(super) trait Code: Copy + Ord + Default + Into<u64> {
+pub(super) trait Code: Copy + Ord + std::hash::Hash + Default + Into<u64> {
     /// The low bits.
     fn of(code: u64) -> Self;
     fn minus(self, other: Self) -> Self;
@@ -79,6 +80,8 @@ pub(super) struct Domain {
     pub run: Option<Run>,
     /// In place of a run: numbers that have been worked out.
     pub floats: Vec<f64>,
+    /// In place of either: arrays that are put together when they are asked for.
+    pub arrays: Option<Arc<Arrays>>,
     pub high: Vec<Value>,
     /// The run's values, if they are slow to make and few.
     pub spelled: Vec<Value>,
@@ -147,7 +150,12 @@ impl Domain {
     #[inline]
     pub fn run_codes(&self) -> Range<u64> {
         let first = self.low.len() as u64;
-        first..first + self.run.map_or(self.floats.len() as u64, |run| run.count)
+        let count = match (&self.run, &self.arrays) {
+            (Some(run), _) => run.count,
+            (None, Some(arrays)) => arrays.len() as u64,
+            (None, None) => self.floats.len() as u64,
+        };
+        first..first + count
     }
 
     #[inline(always)]
@@ -161,9 +169,10 @@ impl Domain {
                 Cow::Borrowed(value)
             }
             Some(run) if code < codes.end => Cow::Owned(run.unit.value(run.at(code - codes.start))),
-            None if code < codes.end => {
-                Cow::Owned(Value::from_float(self.floats[(code - codes.start) as usize]))
-            }
+            None if code < codes.end => Cow::Owned(match &self.arrays {
+                Some(arrays) => arrays.value((code - codes.start) as usize),
+                None => Value::from_float(self.floats[(code - codes.start) as usize]),
+            }),
             _ => Cow::Borrowed(&self.high[(code - codes.end) as usize]),
         }
     }

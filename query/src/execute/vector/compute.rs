@@ -10,6 +10,7 @@ use settee_storage::columns::Level;
 use super::batch::Batch;
 use super::column::{Code, Codes, Column, Domain, to_u64, with_codes};
 use super::recode::{coarse, comparison, millis};
+use super::reduce::reduce;
 use super::rows::{self, Classes, Rows};
 use super::{Worker, load};
 use crate::budget::Reservation;
@@ -123,6 +124,11 @@ impl Batch<'_> {
         }
         if let Shortcut::Millis = map.shortcut
             && let Some(column) = millis(&self.column(map.inputs[0].1, worker)?)
+        {
+            return Ok(column);
+        }
+        if let Shortcut::Reduce(reduction) = map.shortcut
+            && let Some(column) = reduce(&self.column(map.inputs[0].1, worker)?, &self.rows(level), reduction)
         {
             return Ok(column);
         }

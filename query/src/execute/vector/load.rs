@@ -1,8 +1,11 @@
 //! Turns a block's stored cells into a column whose codes are in the order of their values.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use settee_storage::columns::{Block, Cells, Class, Find, Kind, Level, Weigh};
 
+use super::arrays::Arrays;
 use super::column::{Codes, Column, Domain, Run, Unit, with_codes};
 use super::ranks::{Spelling, per_second};
 use crate::functions::operators::element;
@@ -26,21 +29,22 @@ impl Weigh for Loaded {
 impl Loaded {
     fn of(column: Option<Column>) -> Self {
         let mut room = MAX_LISTED_BYTES;
-        let fits = |column: &Column| {
-            column
-                .domain
-                .low
-                .iter()
-                .chain(&column.domain.high)
-                .chain(&column.domain.spelled)
-                .all(|value| value.measure(&mut room, MAX_DEPTH).is_some())
-        };
-        let column = column.filter(fits);
-        let bytes = column.as_ref().map_or(0, |column| {
-            MAX_LISTED_BYTES - room + with_codes!(column, |codes| size_of_val(&codes[..]))
-        });
-        Self(column, bytes)
+        match column.as_ref().and_then(|column| code_bytes(column, &mut room)) {
+            Some(codes) => Self(column, codes + MAX_LISTED_BYTES - room),
+            None => Self(None, 0),
+        }
     }
+}
+
+/// The size of a column's codes, if its listed values can be taken out of `room`.
+fn code_bytes(column: &Column, room: &mut usize) -> Option<usize> {
+    let Domain { low, high, spelled, arrays, .. } = &*column.domain;
+    low.iter().chain(high).chain(spelled).try_for_each(|value| value.measure(room, MAX_DEPTH))?;
+    let inner = match arrays {
+        Some(arrays) => size_of_val(&arrays.starts[..]) + code_bytes(&arrays.items, room)?,
+        None => 0,
+    };
+    Some(inner + with_codes!(column, |codes| size_of_val(&codes[..])))
 }
 
 /// Where in each row a column's values are: at a path of fields, and perhaps at an index in that.
@@ -79,6 +83,10 @@ impl<'p> Place<'p> {
             _ if shape == [0] && (!self.path.is_empty() || self.index.is_some()) => Find::Row,
             Ok(Value::Missing) => Find::Absent,
             Ok(Value::Int(slot)) => Find::Slot(slot as usize),
+            Ok(Value::Array(slots)) if slots.iter().all(|slot| matches!(slot, Value::Int(_))) => {
+                let first = slots.first().and_then(Value::as_i64).unwrap_or(0);
+                Find::Array { first: first as usize, count: slots.len() }
+            }
             _ => Find::Row,
         }
     }
@@ -118,13 +126,19 @@ struct Builder<'a> {
     texts: Vec<[Option<u32>; 2]>,
     /// Each kind that there is, with the least and greatest of its values.
     kinds: Vec<(Kind, i64, i64)>,
+    arrays: Option<Arrays>,
 }
 
 impl<'a> Builder<'a> {
     /// None if a value is too deep, which the row path will say if it matters.
     fn new(cells: &'a Cells, place: &Place) -> Option<Self> {
         let texts = vec![[None, None]; cells.texts.len()];
-        let mut builder = Self { cells, listed: Vec::new(), texts, kinds: Vec::new() };
+        let mut builder = Self { cells, listed: Vec::new(), texts, kinds: Vec::new(), arrays: None };
+        if let Some(items) = &cells.items {
+            let lengths = stretches(cells).filter(|(kind, _)| kind.class() == Class::Array);
+            let lengths = lengths.flat_map(|(_, lengths)| lengths).map(|&length| length as u32);
+            builder.arrays = Some(Arrays::new(lengths, Builder::new(items, place)?.finish()));
+        }
         for (kind, values) in stretches(cells) {
             let (least, most) = values
                 .iter()
@@ -157,7 +171,11 @@ impl<'a> Builder<'a> {
     fn finish(mut self) -> Column {
         let has_absent = self.kinds.iter().any(|(kind, ..)| kind.class() == Class::Absent);
         self.listed.extend(has_absent.then_some(Value::Missing));
-        let run = self.run().filter(|run| {
+        // Arrays that repeat are listed like any other value, so that each is worked on once.
+        let repeats = self.arrays.as_ref().and_then(|arrays| arrays.list_repeats(&mut self.listed));
+        let arrays = self.arrays.take().filter(|_| repeats.is_none()).map(Arc::new);
+        let (mut repeats, mut next_array) = (repeats.into_iter().flatten(), 0..);
+        let run = self.run().filter(|_| arrays.is_none()).filter(|run| {
             let ends = [run.first, run.at(run.count - 1)].map(|end| run.unit.value(end));
             self.listed.iter().all(|value| *value < ends[0] || *value > ends[1])
         });
@@ -179,6 +197,10 @@ impl<'a> Builder<'a> {
                 (Class::Absent, _) => codes.extend(values.map(|_| 0)),
                 (class @ (Class::Text | Class::Row), _) => codes
                     .extend(values.map(|&number| texts[number as usize][usize::from(class == Class::Row)])),
+                (Class::Array, _) if arrays.is_some() => {
+                    codes.extend(next_array.by_ref().take(values.len()).map(|index| high as u64 + index))
+                }
+                (Class::Array, _) => codes.extend(repeats.by_ref().take(values.len()).map(code_of)),
                 (_, None) => codes.extend(scalars.by_ref().take(values.len()).map(code_of)),
                 (Class::Time { places, least_places }, Some(Run { unit: Unit::Ranked(most), first, .. })) => {
                     let rank = |&count| Spelling::of(count, places).trimmed::<1>(least_places).rank(most);
@@ -200,7 +222,8 @@ impl<'a> Builder<'a> {
             .iter()
             .flat_map(|run| (0..run.count).map(|index| run.unit.value(run.at(index))))
             .collect();
-        let domain = Domain { low: listed, run, high, spelled, is_ordered: true, floats: Vec::new() };
+        let is_ordered = arrays.is_none();
+        let domain = Domain { low: listed, run, arrays, high, spelled, is_ordered, floats: Vec::new() };
         Column::new(Codes::collect(domain.len(), codes.into_iter()), domain)
     }
 

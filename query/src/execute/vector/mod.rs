@@ -16,6 +16,7 @@ mod load;
 mod probe;
 mod ranks;
 mod recode;
+mod reduce;
 mod rows;
 mod top;
 mod zones;
