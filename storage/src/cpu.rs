@@ -16,7 +16,7 @@ pub(crate) use for_each_cpu;
 
 /// Asks for memory that will soon be read, without waiting for it, so that several misses overlap.
 #[inline]
-pub(crate) fn prefetch<T>(memory: &[T]) {
+pub fn prefetch<T>(memory: &[T]) {
     #[cfg(target_arch = "x86_64")]
     for offset in (0..size_of_val(memory)).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};

@@ -18,6 +18,7 @@ pub(crate) use cache::{ColumnCache, Memos};
 pub use cells::{Cells, Class, Find, Kind, Level};
 pub use texts::Texts;
 
+pub use crate::cpu::prefetch;
 use crate::segment::Segment;
 pub use crate::segment::Zone;
 use crate::{Collection, Result, Snapshot};

@@ -174,7 +174,8 @@ impl Target<'_, '_, '_> {
                 if !call.distinct && self.add_decimals(column, codes, spans).is_some() => {}
             Aggregate::Sum | Aggregate::Avg if !call.distinct => {
                 let add = |sum: &mut Sum, span: Span| {
-                    for &code in &codes[span.range()] {
+                    for (row, &code) in span.range().zip(&codes[span.range()]) {
+                        column.look_past(row);
                         match domain.number(to_u64(code)) {
                             number if Sum::is_small(number) => sum.add(&Value::Float(number)),
                             _ => sum.add(&domain.value(to_u64(code))),
@@ -224,7 +225,10 @@ impl Target<'_, '_, '_> {
             }
             _ => {
                 for span in spans {
+                    let mut row = span.start as usize;
                     for alike in codes[span.range()].chunk_by(|a, b| a == b) {
+                        column.look_past(row);
+                        row += alike.len();
                         let value = domain.value(to_u64(alike[0]));
                         (0..if call.distinct { 1 } else { alike.len() })
                             .for_each(|_| self.add(span.class as usize, &value));

@@ -4,12 +4,17 @@ use std::borrow::Cow;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
-use settee_storage::columns::Kind;
+use settee_storage::columns::{Kind, prefetch};
 
 use super::arrays::Arrays;
 use super::ranks::{self, Spelling};
 use crate::Value;
 use crate::value::{EXACT, POWERS_OF_TEN};
+
+/// A list of more values than this does not stay in a core's cache.
+const MANY_LISTED: usize = 4_096;
+/// Working on this many rows takes as long as a value takes to come from memory.
+const ROWS_AHEAD: usize = 16;
 
 #[derive(Clone)]
 pub(super) struct Column {
@@ -263,9 +268,21 @@ impl Column {
         self.domain.value(self.code(row))
     }
 
+    /// Asks for a later row's value, since rows in order jump about in a sorted list.
+    #[inline]
+    pub fn look_past(&self, row: usize) {
+        let low = &self.domain.low;
+        if low.len() > MANY_LISTED
+            && let Some(code) = with_codes!(self, |codes| codes.get(row + ROWS_AHEAD).copied().map(to_u64))
+        {
+            prefetch(low.get(code as usize..=code as usize).unwrap_or_default());
+        }
+    }
+
     /// As [`Self::value`], but straight into a variable.
     #[inline]
     pub fn put(&self, row: u32, variable: &mut Value) {
+        self.look_past(row as usize);
         let code = self.code(row);
         let index = code.wrapping_sub(self.domain.low.len() as u64);
         match &self.domain.run {

@@ -153,10 +153,10 @@ impl Batch<'_> {
             let mut table = vec![u32::MAX; input.domain.len() as usize];
             with_codes!(input, |own| {
                 for range in left.iter().map(|range| range.start as usize..range.end as usize) {
-                    for (code, own) in
-                        codes[range.clone()].iter_mut().zip(own[range].iter().map(|&own| to_u64(own)))
-                    {
+                    let own = own[range.clone()].iter().map(|&own| to_u64(own));
+                    for ((code, own), row) in codes[range.clone()].iter_mut().zip(own).zip(range) {
                         if table[own as usize] == u32::MAX {
+                            input.look_past(row);
                             worker.runner.frame.slots[slot] = input.domain.value(own).into_owned();
                             table[own as usize] = results.next(worker)?;
                         }

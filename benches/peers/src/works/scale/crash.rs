@@ -20,9 +20,9 @@ const STEP: usize = 10_000;
 const FULL_PERCENT: usize = 90;
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A store that has done nothing for this long has finished with its input.
-/// Longer than the second after its last write at which a store looks for space to get back.
-const QUIET: Duration = Duration::from_millis(1500);
-const LONGEST_SETTLING: Duration = Duration::from_secs(10);
+/// After its last write a store looks once for space to get back: a large one, some seconds later.
+const QUIET: Duration = Duration::from_secs(10);
+const LONGEST_SETTLING: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_secs(3);
 
 /// Readings that nearly fill one log.
