@@ -179,7 +179,7 @@ pub fn descendants(value: &Value, out: &mut Vec<Value>) {
 
 /// A position that, if negative, counts from the end. It may be past the end.
 #[inline]
-pub(super) fn position(index: i64, length: usize) -> Option<usize> {
+pub fn position(index: i64, length: usize) -> Option<usize> {
     usize::try_from(if index < 0 { index + length as i64 } else { index }).ok()
 }
 

@@ -105,6 +105,8 @@ pub(crate) enum Shortcut {
     Millis,
     /// It makes one number of its one input, if that is an array.
     Reduce(Reduction),
+    /// It is its one input's item at this index.
+    Item(i64),
     /// It runs a query, so its results are worth keeping from block to block.
     Costly,
     /// Likewise, and it gives a join's matches. Only rows with at most one can stay on vectors.

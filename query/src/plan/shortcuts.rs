@@ -2,8 +2,8 @@
 
 use super::pipeline::{Reduction, Shortcut};
 use super::{Comprehension, Expr, Operator};
-use crate::Text;
 use crate::syntax::{Binary, ComprehensionKind};
+use crate::{Text, Value};
 
 const SECOND: i64 = 1_000;
 const MINUTE: i64 = 60 * SECOND;
@@ -53,6 +53,11 @@ pub(super) fn recognize(expr: &Expr, is_constant: &dyn Fn(&Expr) -> bool) -> Opt
             if !is_constant(value) && is_constant(low) && is_constant(high) =>
         {
             within(&[0], Some((low.clone(), true)), Some((high.clone(), true)))
+        }
+        (Operator::Element, [array @ Expr::Field(..), Expr::Constant(Value::Int(index))])
+            if !is_constant(array) =>
+        {
+            Some(Known { way: &[0], shortcut: Shortcut::Item(*index), unit: None })
         }
         (Operator::Call(function), [first, others @ ..]) if !is_constant(first) => {
             call(function.name, first, others)

@@ -192,20 +192,27 @@ fn arrays_and_their_reductions_are_exactly_the_same_on_vectors() {
             }));
             readings.extend((key % 20 == 3).then(|| format!(r#"{{"axes":{oddity}}}"#)));
             readings.extend((key == 5).then(|| "{}".into()));
-            buckets.upsert(key.to_string(), format!(r#"{{"readings":[{}]}}"#, readings.join(","))).unwrap();
+            let place = match key % 20 {
+                3 => oddity.into(),
+                _ => format!("[{},{}]", random.i32(0..different), random.i32(0..different)),
+            };
+            let bucket = format!(r#"{{"place":{place},"readings":[{}]}}"#, readings.join(","));
+            buckets.upsert(key.to_string(), bucket).unwrap();
         }
         store.flush().unwrap();
         let engine = Engine::new(store);
-        let arrays = [("r.axes", "UNNEST b.readings r"), ("b.readings[*].level", "")];
-        for call in ["", "ARRAY_SUM", "ARRAY_AVG", "ARRAY_MIN", "ARRAY_MAX", "ARRAY_LENGTH"] {
+        let arrays = [("r.axes", "UNNEST b.readings r"), ("b.readings[*].level", ""), ("b.place", "")];
+        let calls = ["", "ARRAY_SUM", "ARRAY_AVG", "ARRAY_MIN", "ARRAY_MAX", "ARRAY_LENGTH"];
+        let items = ["[0]", "[1]", "[2]", "[-1]", "[-3]"];
+        for (call, item) in calls.map(|call| (call, "")).into_iter().chain(items.map(|item| ("", item))) {
             for (array, unnest) in arrays {
                 let from = format!("FROM buckets b {unnest} WHERE META(b).id != '7'");
-                let text = format!("SELECT RAW [v, COUNT(*)] {from} GROUP BY {call}({array}) AS v");
+                let text = format!("SELECT RAW [v, COUNT(*)] {from} GROUP BY {call}({array}){item} AS v");
                 let statement = Statement { text, is_ordered: false };
                 let [expected, found] = [usize::MAX, 0].map(|min_items_for_vectors| {
                     rows(&engine, &statement, Request { min_items_for_vectors, ..plain() }).unwrap()
                 });
-                assert_eq!(found, expected, "{call}({array}) with {oddity}");
+                assert_eq!(found, expected, "{call}({array}){item} with {oddity}");
             }
         }
     }

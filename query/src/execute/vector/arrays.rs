@@ -9,6 +9,7 @@ use settee_storage::columns::Level;
 use super::batch::Batch;
 use super::column::{Codes, Column, Domain, to_u64, with_codes};
 use super::{Worker, rows};
+use crate::functions::operators::position;
 use crate::plan::pipeline::NodeId;
 use crate::{Array, Result, Value};
 
@@ -64,25 +65,37 @@ impl Arrays {
     }
 }
 
+/// The item at an index of each array in a column, if its arrays are all columns of items.
+pub(super) fn item(input: &Column, index: i64) -> Option<Column> {
+    let Domain { low, high, arrays, .. } = &*input.domain;
+    let arrays = arrays.as_deref().filter(|_| low.iter().chain(high).all(|it| it.as_array().is_none()))?;
+    let own = input.domain.run_codes();
+    let rows = |code: u64| if own.contains(&code) { arrays.rows((code - own.start) as usize) } else { 0..0 };
+    Some(with_codes!(input, |codes| picked(
+        &arrays.items,
+        codes.iter().map(|&code| rows(to_u64(code))),
+        index
+    )))
+}
+
+/// From each range of rows, the one at an index, or else MISSING.
+fn picked(items: &Column, arrays: impl Iterator<Item = Range<usize>>, index: i64) -> Column {
+    let mut domain = Domain::clone(&items.domain);
+    let shift = u64::from(domain.low.first().is_none_or(|first| !first.is_missing()));
+    domain.low.splice(..0, (0..shift).map(|_| Value::Missing));
+    let code = |mut rows: Range<usize>| {
+        let row = position(index, rows.len()).and_then(|position| rows.nth(position));
+        row.map_or(0, |row| items.code(row as u32) + shift)
+    };
+    Column::new(Codes::collect(domain.len(), arrays.map(code)), domain)
+}
+
 impl Batch<'_> {
     /// Each document's element at an index, which if negative counts from the end.
     pub fn pick(&mut self, node: NodeId, index: i64, worker: &mut Worker) -> Result<Column> {
-        let input = self.column(node, worker)?;
-        let mut domain = Domain::clone(&input.domain);
-        let shift = u64::from(domain.low.first().is_none_or(|first| !first.is_missing()));
-        domain.low.splice(..0, (0..shift).map(|_| Value::Missing));
-        let code = |ends: &[u32]| {
-            let element = index.saturating_add(ends[usize::from(index < 0)].into());
-            if (ends[0].into()..ends[1].into()).contains(&element) {
-                input.code(element as u32) + shift
-            } else {
-                0
-            }
-        };
-        Ok(Column::new(
-            Codes::collect(domain.len(), self.outline.element_starts.windows(2).map(code)),
-            domain,
-        ))
+        let elements = self.column(node, worker)?;
+        let arrays = self.outline.element_starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+        Ok(picked(&elements, arrays, index))
     }
 
     /// For each document, an array of the values of its elements that meet some conditions. As `[*]` does if `is_star`.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use settee_storage::columns::Level;
 
+use super::arrays::item;
 use super::batch::Batch;
 use super::column::{Code, Codes, Column, Domain, to_u64, with_codes};
 use super::recode::{coarse, comparison, millis};
@@ -129,6 +130,11 @@ impl Batch<'_> {
         }
         if let Shortcut::Reduce(reduction) = map.shortcut
             && let Some(column) = reduce(&self.column(map.inputs[0].1, worker)?, &self.rows(level), reduction)
+        {
+            return Ok(column);
+        }
+        if let Shortcut::Item(index) = map.shortcut
+            && let Some(column) = item(&self.column(map.inputs[0].1, worker)?, index)
         {
             return Ok(column);
         }
