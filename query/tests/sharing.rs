@@ -67,11 +67,20 @@ fn queries_give_the_same_rows_in_the_same_order() {
 }
 
 #[test]
+fn large_partitions_take_turns_at_the_memory() {
+    let statement =
+        "SELECT RAW ARRAY_LENGTH(ARRAY_AGG(d.n) OVER (PARTITION BY d.n % 3 ORDER BY d.n)) FROM default d";
+    let (rows, errors) = run(&engine(), statement, 256 << 20);
+    assert_eq!((rows.0.len(), errors), (12_000, Vec::new()));
+}
+
+#[test]
 fn changes_write_and_return_the_same() {
     let [alone, helped] = [ALONE, 1 << 30].map(|memory_limit| {
         let engine = engine();
         [
             "UPDATE default d SET d.n = d.n + 1, d.levels[0] = 0 WHERE d.n % 4 > 0 LIMIT 8000 RETURNING d",
+            "UPDATE default d SET d.late = true WHERE d.n > 10 LIMIT 4000 OFFSET 5000 RETURNING d.n",
             "DELETE FROM default d WHERE d.n % 2 = 0 RETURNING META(d).id",
             "SELECT RAW d FROM default d",
         ]

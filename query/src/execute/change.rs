@@ -1,5 +1,7 @@
 //! INSERT, UPSERT, UPDATE, DELETE and MERGE: turns each row into a write, and makes the writes in batches.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use foldhash::HashSet;
 use settee_storage::{Cas, Commit, Expiry, MutateOptions, StoreSemantics};
 
@@ -25,7 +27,7 @@ struct Batch {
     bytes: usize,
 }
 
-/// What is to be done for a row, if it is on the page.
+/// What is to be done for a row, unless it is past LIMIT.
 struct Planned {
     write: Result<Write>,
     is_insert: bool,
@@ -85,7 +87,10 @@ impl Runner<'_> {
             }
             MORE
         };
-        let plan = |runner: &mut Self, made: &mut Vec<_>| runner.plan_write(change).map(|it| made.push(it));
+        let to_skip = AtomicUsize::new(std::mem::take(&mut page.skip));
+        let plan = |runner: &mut Self, made: &mut Vec<_>| {
+            runner.plan_write(change, &to_skip).map(|planned| made.push(planned))
+        };
         let _ = self.made_rows(&change.rows, &plan, &mut |runner, made| {
             for planned in made.drain(..).flatten() {
                 go_on!(page.offer(|| add(runner, planned)));
@@ -95,9 +100,12 @@ impl Runner<'_> {
         self.flush(change, batch, row)
     }
 
-    /// None if no action is for the row.
-    fn plan_write(&mut self, change: &Change) -> Result<Option<Planned>> {
+    /// None if no action is for the row, or OFFSET skips it. Such a row draws from no sequence.
+    fn plan_write(&mut self, change: &Change, to_skip: &AtomicUsize) -> Result<Option<Planned>> {
         let Some(action) = self.action(change)? else { return Ok(None) };
+        if to_skip.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok() {
+            return Ok(None);
+        }
         let (write, is_insert) = (self.write_for(change, action), matches!(action, Action::Insert { .. }));
         let mut slots = if change.returning.is_some() { self.frame.slots.clone() } else { Vec::new() };
         // As in Couchbase, what is returned of a new document cannot refer to its source.

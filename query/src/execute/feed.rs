@@ -20,7 +20,7 @@ const MAX_HELPERS: usize = 3;
 /// With this many at once, little time is lost waiting for the last.
 const PIECES_PER_THREAD: usize = 8;
 /// What a helper may make before it is taken.
-const HELPER_BYTES: usize = 16 << 20;
+pub(super) const HELPER_BYTES: usize = 16 << 20;
 
 /// What has been made of some rows.
 pub(super) trait Made: Default + Send {

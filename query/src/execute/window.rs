@@ -4,8 +4,8 @@
 use std::mem::take;
 use std::ops::Range;
 
-use super::feed::{Feed, Keyed, Made};
-use super::{Flow, MORE, Next, Runner, go_on};
+use super::feed::{Feed, HELPER_BYTES, Keyed, Made};
+use super::{ENOUGH, Flow, MORE, Next, Runner, go_on};
 use crate::budget::with_stack;
 use crate::functions::window::{self, Partition, Spec};
 use crate::plan::{Block, Slot, WindowCall, Windows};
@@ -186,8 +186,11 @@ impl<'a> Runner<'a> {
             |range: &Range<usize>| Vec::from_iter(rows.chunks(columns.width).map(|row| &row[range.clone()]));
         let (order, mut results, mut memory) =
             (part(&columns.order), Vec::new(), self.budget().reservation());
-        memory
-            .grow(order.len() * (ROW_BYTES + (columns.width + columns.calls.len()) * size_of::<Value>()))?;
+        let bytes = order.len() * (ROW_BYTES + (columns.width + columns.calls.len()) * size_of::<Value>());
+        if self.is_helper && bytes > HELPER_BYTES {
+            return ENOUGH;
+        }
+        memory.grow(bytes)?;
         for ((slot, call), arguments, spec) in &columns.calls {
             let is_included = |row: &[Value]| call.filter.is_none() || row[arguments.end].is_true();
             let included = Vec::from_iter(rows.chunks(columns.width).map(is_included));

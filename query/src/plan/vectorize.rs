@@ -10,6 +10,8 @@ use super::{
     Access, Block, Body, Change, Comprehension, Expr, Join, Layout, Part, Slot, Slots, Source, Step,
 };
 use crate::Text;
+use crate::functions::aggregates::Aggregate;
+use crate::functions::window::WindowFunction;
 use crate::syntax::ComprehensionKind;
 
 /// A wider or longer statement gains little, and would take long to plan.
@@ -30,7 +32,8 @@ pub(super) fn vectorize_change(change: &mut Change, layout: &mut Layout, snapsho
     if matches!(&change.rows.steps[..], [Step::Join(join), ..] if join.slot == change.slot) {
         let mut is_light = true;
         change.parts_after_steps(&mut |part| is_light &= part.is_light());
-        change.rows.may_share = is_light && may_share(&mut change.rows);
+        // OFFSET counts rows as they are made, which must then be in order.
+        change.rows.may_share = is_light && change.offset.is_none() && may_share(&mut change.rows);
         change.rows.pipeline = pipeline(&mut change.rows, layout, snapshot).map(Box::new);
     }
 }
@@ -38,7 +41,9 @@ pub(super) fn vectorize_change(change: &mut Change, layout: &mut Layout, snapsho
 fn may_share(block: &mut Block) -> bool {
     let is_joined =
         |step: &Step| matches!(step, Step::Join(join) if !matches!(join.source, Source::Unnest(_)));
-    let mut is_light = true;
+    // One partition's arrays may take most of the memory.
+    let mut calls = block.windows.iter().flat_map(|windows| &windows.calls);
+    let mut is_light = calls.all(|(_, call)| call.function != WindowFunction::Aggregate(Aggregate::ArrayAgg));
     let mut note = |part: Part| is_light &= part.is_light();
     block.parts_after_grouping(&mut note);
     if block.group.is_some() {
