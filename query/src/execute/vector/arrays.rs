@@ -13,7 +13,7 @@ use crate::functions::operators::position;
 use crate::plan::pipeline::NodeId;
 use crate::{Array, Result, Value};
 
-/// Arrays are listed if each comes this often on average.
+/// Arrays are listed if there are this many rows for each different one.
 const LISTED_REPEATS: usize = 4;
 
 /// Arrays whose items are the rows of one column.
@@ -45,8 +45,8 @@ impl Arrays {
         self.rows(index).map(|row| self.items.value(row as u32).into_owned()).collect()
     }
 
-    /// If few of them differ, adds those to `listed` and returns where in it each array is.
-    pub fn list_repeats(&self, listed: &mut Vec<Value>) -> Option<Vec<u32>> {
+    /// If few of them differ for so many `rows`, adds those to `listed` and returns where in it each array is.
+    pub fn list_repeats(&self, rows: usize, listed: &mut Vec<Value>) -> Option<Vec<u32>> {
         let (mut examples, mut numbers) = (Vec::new(), Vec::new());
         with_codes!(self.items, |codes| {
             let mut known = HashMap::default();
@@ -55,7 +55,7 @@ impl Arrays {
                     examples.push(index);
                     (listed.len() + examples.len() - 1) as u32
                 }));
-                if examples.len() * LISTED_REPEATS > self.len() {
+                if examples.len() * LISTED_REPEATS > rows {
                     return None;
                 }
             }

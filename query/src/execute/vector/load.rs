@@ -1,4 +1,4 @@
-//! Turns a block's stored cells into a column whose codes are in the order of their values.
+//! Turns a block's stored cells into a column whose codes are in the order of their values, unless those are many arrays.
 
 use std::sync::Arc;
 
@@ -171,8 +171,13 @@ impl<'a> Builder<'a> {
     fn finish(mut self) -> Column {
         let has_absent = self.kinds.iter().any(|(kind, ..)| kind.class() == Class::Absent);
         self.listed.extend(has_absent.then_some(Value::Missing));
-        // Arrays that repeat are listed like any other value, so that each is worked on once.
-        let repeats = self.arrays.as_ref().and_then(|arrays| arrays.list_repeats(&mut self.listed));
+        // Arrays that repeat are listed like any other value, so that each is worked on once. So are a few
+        // among numbers or times, which would otherwise lose their run.
+        let has_scalars = self.kinds.iter().any(|(kind, ..)| is_scalar(*kind));
+        let repeats = self.arrays.as_ref().and_then(|arrays| {
+            let rows = if has_scalars { self.cells.values.len() } else { arrays.len() };
+            arrays.list_repeats(rows, &mut self.listed)
+        });
         let arrays = self.arrays.take().filter(|_| repeats.is_none()).map(Arc::new);
         let (mut repeats, mut next_array) = (repeats.into_iter().flatten(), 0..);
         let run = self.run().filter(|_| arrays.is_none()).filter(|run| {
