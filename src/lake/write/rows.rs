@@ -193,12 +193,14 @@ impl ParquetWriter {
         Ok(())
     }
 
-    /// Writes the file. The fields that `first` names are its first columns, even if no row has them.
+    /// Writes the file. The fields that `first` names are its first columns, if a row has them or there is no row.
     pub fn finish(mut self, first: &[Text], out: impl Write + Send) -> io::Result<()> {
         if self.rows > 0 {
             self.end_group()?;
         }
-        let mut order = first.iter().map(|name| self.place(name)).collect::<io::Result<Vec<_>>>()?;
+        let has_rows = !self.groups.is_empty();
+        let first = Vec::from_iter(first.iter().filter(|&name| !has_rows || self.places.contains_key(name)));
+        let mut order = first.into_iter().map(|name| self.place(name)).collect::<io::Result<Vec<_>>>()?;
         if self.columns.is_empty() {
             // Parquet has no files without columns.
             self.place(&WHOLE_ROW)?;
@@ -258,8 +260,8 @@ mod tests {
         assert_eq!(
             written(&["n", "x", "never"], &rows),
             [
-                r#"{n: 1, x: 1.0, never: null, big: "9007199254740993", mixed: "true", s: "aé", b: null, late: null}"#,
-                r#"{n: null, x: 2.5, never: null, big: "0.5", mixed: ""1"", s: null, b: false, late: "[1,{}]"}"#,
+                r#"{n: 1, x: 1.0, big: "9007199254740993", mixed: "true", s: "aé", b: null, late: null}"#,
+                r#"{n: null, x: 2.5, big: "0.5", mixed: ""1"", s: null, b: false, late: "[1,{}]"}"#,
             ]
         );
     }
