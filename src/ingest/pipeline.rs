@@ -175,10 +175,10 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
-    fn store_from_file(&self, readings: &Prepared) -> Result<(), IngestError> {
+    fn store_from_file(&self, source: usize, readings: &Prepared) -> Result<(), IngestError> {
         let (route, sorter) = &mut *self.sorter.lock();
         let append = |readings: &Prepared| self.append(readings, false);
-        match route.of(readings) {
+        match route.of(source, readings) {
             Step::Store => append(readings),
             Step::DrainAndStore => sorter.drain(append).and_then(|()| append(readings)),
             Step::Sort if sorter.add(readings) => Ok(()),
@@ -196,7 +196,7 @@ impl<'a> Pipeline<'a> {
         if is_live {
             self.append(&batch.readings, true)?
         } else {
-            self.store_from_file(&batch.readings)?
+            self.store_from_file(source, &batch.readings)?
         }
         let Ledger { summary, rejects, lines } = &mut *self.ledger.lock();
         let first_line = lines[source] + 1;
