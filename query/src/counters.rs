@@ -13,19 +13,21 @@ pub(crate) enum Count {
     /// Each column of each block.
     ColumnsRead,
     RowsOnVectors,
+    RowsSortedOnVectors,
     /// Those that were built, in whole or part, from their text.
     DocumentsExamined,
     IndexEntries,
     BytesSpilled,
 }
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
     "segments_read",
     "segments_skipped",
     "blocks_read",
     "blocks_skipped",
     "columns_read",
     "rows_on_vectors",
+    "rows_sorted_on_vectors",
     "documents_examined",
     "index_entries",
     "bytes_spilled",

@@ -77,21 +77,32 @@ impl<'a> Runner<'a> {
 
     fn results(&mut self, block: &Block, emit: Emit<'_, 'a>) -> Flow {
         let mut all = |runner: &mut Self, emit: Emit<'_, 'a>| {
-            let make = |runner: &mut Self, made: &mut Vec<Value>| {
-                runner.evaluate(&block.result).map(|result| made.push(result))
-            };
-            runner.made_rows(block, &make, &mut |runner, made| {
-                for result in made.drain(..) {
-                    go_on!(emit(runner, result));
-                }
-                MORE
-            })
+            runner.results_of(block, emit, |runner, feed| runner.feed(block, None, feed))
         };
         if block.distinct {
             self.sift(Sieve::new(self.context, Rule::Except), &mut all, emit)
         } else {
             all(self, emit)
         }
+    }
+
+    /// Gives the result of each row that `source` feeds.
+    fn results_of(
+        &mut self,
+        block: &Block,
+        emit: Emit<'_, 'a>,
+        source: impl FnOnce(&mut Self, &mut Feed<'_, 'a, Vec<Value>>) -> Flow,
+    ) -> Flow {
+        let make = |runner: &mut Self, made: &mut Vec<Value>| {
+            runner.evaluate(&block.result).map(|result| made.push(result))
+        };
+        let mut take = |runner: &mut Self, made: &mut Vec<Value>| {
+            for result in made.drain(..) {
+                go_on!(emit(runner, result));
+            }
+            MORE
+        };
+        self.with_feed(block, &make, &mut take, source)
     }
 
     /// Gives the first `kept` results, at least.
@@ -105,9 +116,17 @@ impl<'a> Runner<'a> {
                 made.end_row();
                 Ok(())
             };
-            let _ = self.made_rows(block, &make, &mut |_, made| {
+            let mut add = |_: &mut Self, made: &mut Keyed| {
                 made.drain(|key, row| sorter.add(key, row.iter_mut().map(take)))
+            };
+            let job = self.job(block)?.filter(|job| job.can_sort() && block.windows.is_none());
+            let sorted = self.with_feed(block, &make, &mut add, |runner, feed| match job {
+                Some(job) => runner.vector_sort(job, &directions, feed),
+                None => runner.feed(block, None, feed).map(|_| None),
             })?;
+            if let Some(sorted) = sorted {
+                return self.results_of(block, emit, |runner, feed| sorted.feed(runner, feed));
+            }
         } else {
             self.add_wanted(block, &directions, kept, &mut sorter)?;
         }
@@ -167,9 +186,20 @@ impl<'a> Runner<'a> {
         make: Make<'_, 'a, M>,
         take: Take<'_, 'a, M>,
     ) -> Flow {
+        self.with_feed(block, make, take, |runner, feed| runner.feed(block, None, feed))
+    }
+
+    fn with_feed<M: Made, T>(
+        &mut self,
+        block: &Block,
+        make: Make<'_, 'a, M>,
+        take: Take<'_, 'a, M>,
+        source: impl FnOnce(&mut Self, &mut Feed<'_, 'a, M>) -> T,
+    ) -> T {
         let make =
             |runner: &mut Self, made: &mut M| runner.set(&block.aliases).and_then(|()| make(runner, made));
-        self.feed(block, None, &mut Feed::new(self, block.may_share, &make, take))
+        let mut feed = Feed::new(self, block.may_share, &make, take);
+        source(self, &mut feed)
     }
 
     fn feed(&mut self, block: &Block, top: Option<&Top>, feed: &mut Feed<'_, 'a, impl Made>) -> Flow {

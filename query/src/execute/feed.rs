@@ -19,6 +19,8 @@ const ROWS_ALONE: usize = 1_024;
 const MAX_HELPERS: usize = 3;
 /// With this many at once, little time is lost waiting for the last.
 const PIECES_PER_THREAD: usize = 8;
+/// About how many rows a piece should have.
+pub(super) const PIECE_ROWS: usize = 2_048;
 /// What a helper may make before it is taken.
 pub(super) const HELPER_BYTES: usize = 16 << 20;
 

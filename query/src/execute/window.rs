@@ -4,27 +4,20 @@
 use std::mem::take;
 use std::ops::Range;
 
-use super::feed::{Feed, HELPER_BYTES, Keyed, Made};
+use super::feed::{Feed, HELPER_BYTES, Keyed, Made, PIECE_ROWS};
+use super::vector::Sorted;
 use super::{ENOUGH, Flow, MORE, Next, Runner, go_on};
-use crate::budget::with_stack;
+use crate::budget::{Reservation, with_stack};
 use crate::functions::window::{self, Partition, Spec};
-use crate::plan::{Block, Slot, WindowCall, Windows};
+use crate::plan::{Block, Pass, Slot, WindowCall, Windows};
 use crate::spill::{Sorter, key};
 use crate::{Result, Value};
 
 /// What working on a partition takes for each row, besides its copy and its results.
 const ROW_BYTES: usize = 64;
 
-/// Partitions are gathered into pieces of at least this many rows.
-const PIECE_ROWS: usize = 2_048;
-
-/// Calls that share a sort.
-type Pass<'p> = Vec<&'p (Slot, WindowCall)>;
-
-/// What a pass sorts. A row is the length of its partition's key, its place, and then these.
+/// Where the inputs of a pass's calls are in each of a partition's rows.
 struct Columns<'p> {
-    /// The slots that it came with.
-    carried: Vec<Slot>,
     order: Range<usize>,
     /// Each call's arguments are followed by the result of its FILTER, if it has one.
     calls: Vec<(&'p (Slot, WindowCall), Range<usize>, Spec)>,
@@ -39,6 +32,7 @@ struct Piece {
     ends: Vec<usize>,
 }
 
+// A row in the sorter has the length of its partition's key, its place, the slots that it came with, and its columns.
 const KEY_LENGTH: usize = 0;
 const PLACE: usize = 1;
 const CARRIED: usize = 2;
@@ -51,15 +45,7 @@ impl<'a> Runner<'a> {
         windows: &Windows,
         feed: &mut Feed<'_, 'a, impl Made>,
     ) -> Flow {
-        let mut passes: Vec<Pass> = Vec::new();
-        for named @ (_, call) in &windows.calls {
-            let shares = |pass: &Pass| pass[0].1.partition == call.partition && pass[0].1.order == call.order;
-            let mut pass =
-                passes.iter().position(shares).map(|index| passes.remove(index)).unwrap_or_default();
-            pass.push(named);
-            passes.push(pass);
-        }
-        self.passes(block, &windows.row, &passes, feed)
+        self.passes(block, &windows.row, &windows.passes(), feed)
     }
 
     fn passes(
@@ -74,9 +60,11 @@ impl<'a> Runner<'a> {
         };
         let (shared, mut sorter) = (&pass[0].1, Sorter::new(self.context));
         let directions = self.directions(&shared.order)?;
-        let carried = slots.iter().copied().chain(earlier.iter().flatten().map(|(slot, _)| *slot)).collect();
-        let columns =
-            self.columns(pass, carried, directions.first().is_some_and(|first| first.descending))?;
+        let carried =
+            Vec::from_iter(slots.iter().copied().chain(earlier.iter().flatten().map(|(slot, _)| *slot)));
+        let descending = directions.first().is_some_and(|first| first.descending);
+        let first = CARRIED + carried.len();
+        let columns = self.columns(pass, first..first + shared.order.len(), descending)?;
         let make = |runner: &mut Self, made: &mut Keyed| {
             let (place, start, Keyed { keys: key, values: row, .. }) =
                 (runner.place, made.keys.len(), &mut *made);
@@ -84,7 +72,7 @@ impl<'a> Runner<'a> {
                 key::write(&runner.variable(term)?, key);
             }
             row.extend([(key.len() - start).into(), place.into()]);
-            row.extend(columns.carried.iter().map(|&slot| runner.frame.slots[slot].clone()));
+            row.extend(carried.iter().map(|&slot| runner.frame.slots[slot].clone()));
             for (term, &direction) in shared.order.iter().zip(&directions) {
                 row.push(runner.variable(&term.value)?);
                 key::write_directed(&row[row.len() - 1], direction, key);
@@ -93,10 +81,8 @@ impl<'a> Runner<'a> {
                 // Ties stay in the source's order, whatever other windows there are.
                 key.extend(place.to_be_bytes());
             }
-            for (_, call) in pass {
-                for expr in call.arguments.iter().chain(&call.filter) {
-                    row.push(runner.evaluate(expr)?);
-                }
+            for expr in pass.iter().flat_map(|(_, call)| call.inputs()) {
+                row.push(runner.evaluate(expr)?);
             }
             made.end_row();
             Ok(())
@@ -112,20 +98,60 @@ impl<'a> Runner<'a> {
             })
         };
         let mut gather = Feed::new(self, block.may_share, &make, &mut gather);
-        let _ = with_stack(|| self.passes(block, slots, earlier, &mut gather))?;
-        self.partitions(&columns, sorter, feed)
+        match self.job(block)?.filter(|job| job.can_sort() && earlier.is_empty()) {
+            Some(job) => {
+                if let Some(sorted) = self.vector_sort(job, &directions, &mut gather)? {
+                    let columns = self.columns(pass, 0..shared.order.len().min(1), descending)?;
+                    return self.partitions_on_vectors(&columns, &sorted, feed);
+                }
+            }
+            None => _ = with_stack(|| self.passes(block, slots, earlier, &mut gather))?,
+        }
+        self.partitions(&columns, &carried, sorter, feed)
+    }
+
+    fn partitions_on_vectors(
+        &mut self,
+        columns: &Columns,
+        sorted: &Sorted<'_, 'a>,
+        feed: &mut Feed<'_, 'a, impl Made>,
+    ) -> Flow {
+        // Other frames ask only which rows are peers.
+        let needs_order = columns.calls.iter().any(|(.., spec)| spec.has_range_with_offset());
+        let order =
+            |place| if needs_order { sorted.last_term(place) } else { Some(sorted.class(place).into()) };
+        let pieces = sorted.partitions.chunk_by(|a, b| a.start / PIECE_ROWS == b.start / PIECE_ROWS);
+        feed.pieces(self, &mut Vec::from_iter(pieces), &|runner, pieces, next| {
+            let mut rows = Vec::new();
+            for places in pieces.flat_map(|partitions| *partitions) {
+                let Some(mut memory) = runner.room_for(columns, places.len())? else { return ENOUGH };
+                rows.clear();
+                for place in places.clone() {
+                    rows.extend((!columns.order.is_empty()).then(|| order(place).unwrap_or_default()));
+                    rows.extend(sorted.arguments(place));
+                }
+                let mut results = runner.window_results(columns, &rows, places.len(), &mut memory)?;
+                for (number, place) in places.clone().enumerate() {
+                    runner.put_results(&mut results, number);
+                    runner.place = sorted.number(place) as i64 + 1;
+                    go_on!(sorted.row(runner, place, next));
+                }
+            }
+            MORE
+        })
     }
 
     fn partitions(
         &mut self,
         columns: &Columns,
+        carried: &[Slot],
         sorter: Sorter<'a>,
         feed: &mut Feed<'_, 'a, impl Made>,
     ) -> Flow {
         let spread = |runner: &mut Self, pieces: &mut dyn Iterator<Item = &mut Piece>, next: Next<'_, 'a>| {
             for Piece { rows, ends } in pieces {
                 for (start, &end) in [0].into_iter().chain(ends.iter().copied()).zip(&*ends) {
-                    go_on!(runner.partition(columns, &rows[start..end], next));
+                    go_on!(runner.partition(columns, carried, &rows[start..end], next));
                 }
                 rows.clear();
             }
@@ -162,9 +188,8 @@ impl<'a> Runner<'a> {
         feed.pieces(self, &mut pieces, &spread)
     }
 
-    fn columns<'p>(&mut self, pass: &Pass<'p>, carried: Vec<Slot>, descending: bool) -> Result<Columns<'p>> {
-        let order = CARRIED + carried.len()..CARRIED + carried.len() + pass[0].1.order.len();
-        let mut columns = Columns { width: order.end, carried, order, calls: Vec::new() };
+    fn columns<'p>(&mut self, pass: &Pass<'p>, order: Range<usize>, descending: bool) -> Result<Columns<'p>> {
+        let mut columns = Columns { width: order.end, order, calls: Vec::new() };
         for &named @ (_, call) in pass {
             let &WindowCall { function, distinct, ignore_nulls, from_last, .. } = call;
             let frame =
@@ -178,22 +203,48 @@ impl<'a> Runner<'a> {
     }
 
     /// Works out the calls for the rows of one partition, and passes those on.
-    fn partition(&mut self, columns: &Columns, rows: &[Value], next: Next<'_, 'a>) -> Flow {
-        if rows.is_empty() {
+    fn partition(&mut self, columns: &Columns, carried: &[Slot], rows: &[Value], next: Next<'_, 'a>) -> Flow {
+        let count = rows.len() / columns.width;
+        if count == 0 {
             return MORE;
         }
-        let part =
-            |range: &Range<usize>| Vec::from_iter(rows.chunks(columns.width).map(|row| &row[range.clone()]));
-        let (order, mut results, mut memory) =
-            (part(&columns.order), Vec::new(), self.budget().reservation());
-        let bytes = order.len() * (ROW_BYTES + (columns.width + columns.calls.len()) * size_of::<Value>());
-        if self.is_helper && bytes > HELPER_BYTES {
-            return ENOUGH;
+        let Some(mut memory) = self.room_for(columns, count)? else { return ENOUGH };
+        let mut results = self.window_results(columns, rows, count, &mut memory)?;
+        for (number, row) in rows.chunks(columns.width).enumerate() {
+            self.tick()?;
+            self.drawn.clear();
+            self.frame.restore(carried.iter().copied(), &row[CARRIED..]);
+            self.put_results(&mut results, number);
+            self.place = row[PLACE].as_i64().unwrap_or_default();
+            go_on!(next(self));
         }
-        memory.grow(bytes)?;
+        MORE
+    }
+
+    /// The memory for working on a partition. None if this is a helper, and should leave so large a one.
+    fn room_for(&self, columns: &Columns, count: usize) -> Result<Option<Reservation<'a>>> {
+        let bytes = count * (ROW_BYTES + (columns.width + columns.calls.len()) * size_of::<Value>());
+        if self.is_helper && bytes > HELPER_BYTES {
+            return Ok(None);
+        }
+        let mut memory = self.budget().reservation();
+        memory.grow(bytes).map(|()| Some(memory))
+    }
+
+    /// Each call's slot, and its value for each of a partition's `count` rows.
+    fn window_results(
+        &self,
+        columns: &Columns,
+        rows: &[Value],
+        count: usize,
+        memory: &mut Reservation,
+    ) -> Result<Vec<(Slot, Vec<Value>)>> {
+        let rows = (0..count).map(|row| &rows[row * columns.width..]);
+        let part = |range: &Range<usize>| Vec::from_iter(rows.clone().map(|row| &row[range.clone()]));
+        let (order, mut results) = (part(&columns.order), Vec::new());
         for ((slot, call), arguments, spec) in &columns.calls {
             let is_included = |row: &[Value]| call.filter.is_none() || row[arguments.end].is_true();
-            let included = Vec::from_iter(rows.chunks(columns.width).map(is_included));
+            let included = Vec::from_iter(rows.clone().map(is_included));
             let partition = Partition { order: &order, arguments: &part(arguments), included: &included };
             let values = window::evaluate(spec, &partition, self.budget())?;
             // Neighbours often share one array.
@@ -202,14 +253,11 @@ impl<'a> Runner<'a> {
             }
             results.push((*slot, values));
         }
-        for (number, row) in rows.chunks(columns.width).enumerate() {
-            self.tick()?;
-            self.drawn.clear();
-            self.frame.restore(columns.carried.iter().copied(), &row[CARRIED..]);
-            results.iter_mut().for_each(|(slot, values)| self.frame.slots[*slot] = take(&mut values[number]));
-            self.place = row[PLACE].as_i64().unwrap_or_default();
-            go_on!(next(self));
-        }
-        MORE
+        Ok(results)
+    }
+
+    #[inline]
+    fn put_results(&mut self, results: &mut [(Slot, Vec<Value>)], number: usize) {
+        results.iter_mut().for_each(|(slot, values)| self.frame.slots[*slot] = take(&mut values[number]));
     }
 }

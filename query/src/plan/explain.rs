@@ -242,7 +242,7 @@ fn stages_on_vectors(block: &Block) -> Value {
             ("Filter", !pipeline.tests.is_empty()),
             ("Group", pipeline.grouping.is_some()),
             ("Distinct", pipeline.is_distinct),
-            ("Order", pipeline.sort_key.is_some() && block.limit.is_some()),
+            ("Order", pipeline.sort_key.is_some() && block.limit.is_some() || pipeline.sorting.is_some()),
         ];
         stages.into_iter().filter(|(_, is_there)| *is_there).map(|(name, _)| Value::from(name)).collect()
     })

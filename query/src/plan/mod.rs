@@ -23,6 +23,7 @@ mod optimize;
 pub(crate) mod pipeline;
 mod shortcuts;
 mod show;
+mod sorting;
 mod vectorize;
 mod walk;
 
@@ -132,6 +133,11 @@ impl Block {
             may_share: false,
             pipeline: None,
         }
+    }
+
+    /// What a term of ORDER BY stands for, if it is an alias, or else itself.
+    pub fn unaliased<'e>(&'e self, term: &'e Expr) -> &'e Expr {
+        self.aliases.iter().find(|(slot, _)| *term == Expr::Variable(*slot)).map_or(term, |(_, value)| value)
     }
 }
 
@@ -273,6 +279,24 @@ pub(crate) struct Windows {
     pub calls: Vec<(Slot, WindowCall)>,
 }
 
+/// Calls that share a sort.
+pub(crate) type Pass<'p> = Vec<&'p (Slot, WindowCall)>;
+
+impl Windows {
+    /// In the order in which they run. The last has the last call.
+    pub fn passes(&self) -> Vec<Pass<'_>> {
+        let mut passes: Vec<Pass> = Vec::new();
+        for named @ (_, call) in &self.calls {
+            let shares = |pass: &Pass| pass[0].1.partition == call.partition && pass[0].1.order == call.order;
+            let mut pass =
+                passes.iter().position(shares).map(|index| passes.remove(index)).unwrap_or_default();
+            pass.push(named);
+            passes.push(pass);
+        }
+        passes
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct WindowCall {
     pub function: WindowFunction,
@@ -284,6 +308,13 @@ pub(crate) struct WindowCall {
     pub partition: Vec<Expr>,
     pub order: Vec<SortKey>,
     pub frame: Option<Frame<Expr>>,
+}
+
+impl WindowCall {
+    /// Its arguments, and then its FILTER.
+    pub fn inputs(&self) -> impl Iterator<Item = &Expr> {
+        self.arguments.iter().chain(&self.filter)
+    }
 }
 
 #[derive(Clone, PartialEq)]

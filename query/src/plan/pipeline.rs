@@ -32,6 +32,19 @@ pub(crate) struct Pipeline {
     pub grouping: Option<Grouping>,
     /// The first key of ORDER BY, if rows can be ruled out by it.
     pub sort_key: Option<NodeId>,
+    pub sorting: Option<Sorting>,
+}
+
+/// The first sort of all of the rows: that of a window's pass, or else of ORDER BY.
+#[derive(Clone, Default)]
+pub(crate) struct Sorting {
+    pub terms: Vec<NodeId>,
+    /// How many of the first terms are those of PARTITION BY.
+    pub partition_terms: usize,
+    /// The inputs of each of the pass's calls.
+    pub arguments: Vec<NodeId>,
+    /// The outputs that are used after it.
+    pub outputs: Vec<(Slot, NodeId)>,
 }
 
 /// How the table of a [`NodeKind::Probe`] is filled.

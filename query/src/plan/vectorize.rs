@@ -100,6 +100,7 @@ pub(super) fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapsh
             is_distinct: false,
             grouping: None,
             sort_key: None,
+            sorting: None,
         },
     };
     // If several arrays are used, one that is unnested matters most.
@@ -123,6 +124,7 @@ pub(super) fn pipeline(block: &mut Block, layout: &mut Layout, snapshot: &Snapsh
         return None;
     }
     maker.read_outputs(block);
+    maker.choose_sorted_outputs(block);
     maker.plan_builds();
     Some(maker.pipeline)
 }
@@ -274,13 +276,12 @@ impl Maker<'_> {
                 Some(Grouping { keys, aggregates: calls.collect::<Option<_>>()? })
             });
         }
+        self.own.extend(block.aliases.iter().map(|(slot, _)| slot));
         if let (Some(key), None, None) = (block.order.first(), &block.group, &block.windows)
             && self.pipeline.is_complete
             && !block.distinct
         {
-            let alias = block.aliases.iter().find(|(slot, _)| key.value == Expr::Variable(*slot));
-            let mut value = alias.map_or(&key.value, |(_, value)| value).clone();
-            self.own.extend(block.aliases.iter().map(|(slot, _)| slot));
+            let mut value = block.unaliased(&key.value).clone();
             if !Part::Expr(&mut value).is_volatile() {
                 self.pipeline.sort_key = self.attempt(|maker| maker.node(&value));
             }
@@ -297,6 +298,7 @@ impl Maker<'_> {
             block.parts_after_grouping(&mut note);
             (self.pipeline.rest, self.pipeline.is_distinct) =
                 (rest, is_plain && self.pipeline.outputs.is_some());
+            self.pipeline.sorting = self.attempt(|maker| maker.sorting(block));
         }
     }
 

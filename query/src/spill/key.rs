@@ -13,6 +13,11 @@ pub(crate) struct Direction {
     pub nulls_first: bool,
 }
 
+impl Direction {
+    /// The collation's own order.
+    pub const PLAIN: Self = Self { descending: false, nulls_first: true };
+}
+
 /// Adds a term that sorts in `direction`.
 #[inline]
 pub(crate) fn write_directed(value: &Value, direction: Direction, out: &mut Vec<u8>) {

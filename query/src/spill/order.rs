@@ -20,7 +20,7 @@ type Entry = u128;
 
 /// Keys end to end, of which none is the start of a longer one.
 #[derive(Default)]
-pub(super) struct Keys {
+pub(crate) struct Keys {
     bytes: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -38,6 +38,11 @@ impl Keys {
     pub fn push(&mut self, key: &[u8]) {
         self.bytes.extend_from_slice(key);
         self.ends.push(self.bytes.len());
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.ends.extend(other.ends.iter().map(|end| self.bytes.len() + end));
+        self.bytes.extend(other.bytes);
     }
 
     #[inline]

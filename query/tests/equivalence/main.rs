@@ -4,6 +4,7 @@
 
 mod data;
 mod indexes;
+mod sorting;
 mod statements;
 
 use settee_query::{Engine, Request, Value, code};

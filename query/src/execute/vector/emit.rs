@@ -7,12 +7,12 @@ use super::{Job, Worker};
 use crate::Value;
 use crate::counters::Count;
 use crate::document::Document;
-use crate::execute::feed::{Feed, Made};
+use crate::execute::feed::{Feed, Made, PIECE_ROWS};
 use crate::execute::{Flow, MORE, Next, Runner, go_on};
 use crate::plan::Slot;
 
 /// With fewer than one row in this many left, reading their documents is quicker than decoding whole columns.
-const SPARSE: usize = 256;
+pub(super) const SPARSE: usize = 256;
 
 impl<'a> Worker<'_, 'a> {
     /// Feeds each row of the block that comes through all of the steps.
@@ -57,7 +57,7 @@ impl<'a> Worker<'_, 'a> {
 
 /// Enough for threads to share, unless the rows are few.
 fn pieces_of(rows: &Rows) -> Vec<Rows> {
-    rows::split(rows, (rows::count(rows) / 16).clamp(64, 2_048) as u32)
+    rows::split(rows, (rows::count(rows) / 16).clamp(64, PIECE_ROWS) as u32)
 }
 
 impl Job<'_> {
@@ -127,7 +127,7 @@ impl Job<'_> {
     }
 
     #[inline]
-    fn finish_row<'a>(self, runner: &mut Runner<'a>, position: u32, next: Next<'_, 'a>) -> Flow {
+    pub(super) fn finish_row<'a>(self, runner: &mut Runner<'a>, position: u32, next: Next<'_, 'a>) -> Flow {
         self.pipeline.position.into_iter().for_each(|slot| runner.frame.slots[slot] = position.into());
         runner.drawn.clear();
         runner.steps(&self.pipeline.rest, next)

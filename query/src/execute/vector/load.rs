@@ -28,12 +28,17 @@ impl Weigh for Loaded {
 
 impl Loaded {
     fn of(column: Option<Column>) -> Self {
-        let mut room = MAX_LISTED_BYTES;
-        match column.as_ref().and_then(|column| code_bytes(column, &mut room)) {
-            Some(codes) => Self(column, codes + MAX_LISTED_BYTES - room),
+        match column.as_ref().and_then(bytes) {
+            Some(bytes) => Self(column, bytes),
             None => Self(None, 0),
         }
     }
+}
+
+/// A column's size, unless it lists too much.
+pub(super) fn bytes(column: &Column) -> Option<usize> {
+    let mut room = MAX_LISTED_BYTES;
+    Some(code_bytes(column, &mut room)? + MAX_LISTED_BYTES - room)
 }
 
 /// The size of a column's codes, if its listed values can be taken out of `room`.

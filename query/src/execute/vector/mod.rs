@@ -13,11 +13,13 @@ mod emit;
 mod external;
 mod given;
 mod load;
+mod order;
 mod probe;
 mod ranks;
 mod recode;
 mod reduce;
 mod rows;
+mod sorted;
 mod top;
 mod zones;
 
@@ -29,10 +31,12 @@ use foldhash::HashMap;
 pub use given::{Dictionary, Gaps, Vector};
 use parking_lot::Mutex;
 use settee_storage::columns::{Block as Stored, Blocks};
+pub(super) use sorted::Sorted;
 pub(super) use top::Top;
 
 use self::aggregate::Share;
 use self::batch::Batch;
+use self::column::Column;
 use self::probe::Table;
 use super::feed::{Feed, Made};
 use super::group::Groups;
@@ -145,13 +149,45 @@ impl<'p> Job<'p> {
         MORE
     }
 
+    /// The blocks that have rows left after the tests, in order. With `top`, each has the column that it narrows by.
+    fn tested<'b>(
+        self,
+        runner: &mut Runner,
+        blocks: &'b [Stored<'b>],
+        top: Option<(&Top, NodeId)>,
+    ) -> Result<Vec<(Batch<'b>, Option<Column>)>>
+    where
+        'p: 'b,
+    {
+        let level = self.pipeline.level();
+        let tested = self.share(
+            runner,
+            blocks,
+            |_| Ok(Vec::new()),
+            |worker, tested, index, block| {
+                let (mut batch, keys) = worker.batch(block, self.pipeline, |worker, batch| {
+                    let Some((top, node)) = top else { return Ok(None) };
+                    let keys = batch.column_at(level, node, worker)?;
+                    batch.keep(level, top.narrow(&keys, batch.rows(level)));
+                    top.add(&keys, &batch.rows(level));
+                    Ok(Some(keys))
+                })?;
+                batch.forget_columns();
+                let has_rows = !batch.documents.is_empty() || !batch.irregular.is_empty();
+                tested.extend(has_rows.then_some((index, (batch, keys.flatten()))));
+                Ok(())
+            },
+        )?;
+        Ok(in_order(tested))
+    }
+
     /// Has `work` done for each block, by as many threads as that keeps busy. Each has a state that `start` makes.
-    fn share<'a, 'b, State: Send>(
+    fn share<'a, 'b, Part: Sync, State: Send>(
         self,
         runner: &mut Runner<'a>,
-        blocks: &'b [Stored<'b>],
+        blocks: &'b [Part],
         start: impl Fn(&Runner<'a>) -> Result<State> + Sync,
-        work: impl Fn(&mut Worker<'_, 'a>, &mut State, usize, &'b Stored<'b>) -> Result<()> + Sync,
+        work: impl Fn(&mut Worker<'_, 'a>, &mut State, usize, &'b Part) -> Result<()> + Sync,
     ) -> Result<Vec<State>> {
         let (next, done) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let take_part = |runner: &mut Runner<'a>, between_blocks: &mut dyn FnMut(&Runner<'a>, usize)| {
@@ -189,6 +225,13 @@ impl<'p> Job<'p> {
     }
 }
 
+/// What threads have made of blocks, in the order of the blocks' indexes.
+fn in_order<T>(shares: Vec<Vec<(usize, T)>>) -> Vec<T> {
+    let mut all = Vec::from_iter(shares.into_iter().flatten());
+    all.sort_unstable_by_key(|(index, _)| *index);
+    all.into_iter().map(|(_, made)| made).collect()
+}
+
 impl<'a> Runner<'a> {
     /// The block's pipeline, if it has one and there is enough to read for that to pay.
     pub(super) fn job<'p>(&self, block: &'p Block) -> Result<Option<Job<'p>>> {
@@ -219,28 +262,9 @@ impl<'a> Runner<'a> {
         let (mut left, mut wave) = (&blocks.blocks[..], if top.is_some() { usize::MAX } else { 8 });
         while let Some(now) = left.split_off(..wave.min(left.len())).filter(|now| !now.is_empty()) {
             wave = wave.saturating_mul(2).min(64);
-            let tested = job.share(
-                self,
-                now,
-                |_| Ok(Vec::new()),
-                |worker, tested, index, block| {
-                    let (mut batch, keys) = worker.batch(block, job.pipeline, |worker, batch| {
-                        let Some((top, node)) = top else { return Ok(None) };
-                        let keys = batch.column_at(level, node, worker)?;
-                        batch.keep(level, top.narrow(&keys, batch.rows(level)));
-                        top.add(&keys, &batch.rows(level));
-                        Ok(Some(keys))
-                    })?;
-                    batch.forget_columns();
-                    let has_rows = !batch.documents.is_empty() || !batch.irregular.is_empty();
-                    tested.extend(has_rows.then_some((index, batch, keys.flatten())));
-                    Ok(())
-                },
-            )?;
-            let mut tested: Vec<_> = tested.into_iter().flatten().collect();
-            tested.sort_unstable_by_key(|(index, ..)| *index);
+            let tested = job.tested(self, now, top)?;
             let mut worker = Worker::new(job, self);
-            for (_, mut batch, keys) in tested {
+            for (mut batch, keys) in tested {
                 if let Some(((top, _), keys)) = top.zip(keys) {
                     batch.keep(level, top.narrow(&keys, batch.rows(level)));
                 }

@@ -131,6 +131,16 @@ pub struct Spec {
     pub frame: Option<Frame<Value>>,
 }
 
+impl Spec {
+    pub fn has_range_with_offset(&self) -> bool {
+        let is_offset =
+            |bound: &FrameBound<Value>| matches!(bound, FrameBound::Preceding(_) | FrameBound::Following(_));
+        self.frame
+            .as_ref()
+            .is_some_and(|it| it.unit == FrameUnit::Range && (is_offset(&it.start) || is_offset(&it.end)))
+    }
+}
+
 /// Rows in the window's order. Each field has an entry for every row.
 pub struct Partition<'a> {
     pub order: &'a [&'a [Value]],
