@@ -75,7 +75,7 @@ impl Binder<'_> {
         let (result, columns) = self.projection(&block.projection, terms)?;
 
         let calls = std::mem::take(&mut self.level.windows);
-        let windows = (!calls.is_empty()).then(|| Windows { row: Vec::new(), calls });
+        let windows = (!calls.is_empty()).then(|| Windows { row: Vec::new(), calls, conditions: Vec::new() });
         let mut block =
             Block { group, windows, aliases, order, distinct: block.distinct, ..Block::new(steps, result) };
         self.finish_grouping(&mut block)?;

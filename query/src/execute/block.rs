@@ -15,6 +15,8 @@ use crate::{Error, Result, Value};
 
 /// OFFSET and LIMIT, as they are used up.
 #[derive(Clone, Copy)]
+// Written for each row, so it shares no cache line with what helpers read.
+#[repr(align(128))]
 pub(super) struct Page {
     pub skip: usize,
     pub take: usize,
@@ -65,7 +67,13 @@ impl<'a> Runner<'a> {
         let mut wanted = MORE?;
         let kept = page.skip.saturating_add(page.take);
         let mut put = |runner: &mut Self, result: Value| {
-            page.offer(|| emit(runner, result).inspect(|flow| wanted = *flow))
+            page.offer(|| {
+                emit(runner, result).inspect(|flow| {
+                    if flow.is_break() {
+                        wanted = *flow
+                    }
+                })
+            })
         };
         let _ = if block.order.is_empty() {
             self.results(block, &mut put)?

@@ -94,6 +94,8 @@ pub(super) type Take<'t, 'a, M> = &'t mut dyn FnMut(&mut Runner<'a>, &mut M) -> 
 type Spread<'s, 'a, Piece> =
     &'s (dyn Fn(&mut Runner<'a>, &mut dyn Iterator<Item = &mut Piece>, Next<'_, 'a>) -> Flow + Sync);
 
+// Written for each row, so it shares no cache line with what helpers read.
+#[repr(align(128))]
 pub(super) struct Feed<'f, 'a, M> {
     make: Make<'f, 'a, M>,
     take: Take<'f, 'a, M>,

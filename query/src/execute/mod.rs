@@ -59,6 +59,8 @@ macro_rules! go_on {
 pub(crate) use go_on;
 
 /// The state of one thread of a running statement.
+// Written for each row, so it shares no cache line with what helpers read.
+#[repr(align(128))]
 pub(crate) struct Runner<'a> {
     pub context: &'a Context<'a>,
     env: Env<'a>,

@@ -9,7 +9,7 @@ use super::vector::Sorted;
 use super::{ENOUGH, Flow, MORE, Next, Runner, go_on};
 use crate::budget::{Reservation, with_stack};
 use crate::functions::window::{self, Partition, Spec};
-use crate::plan::{Block, Pass, Slot, WindowCall, Windows};
+use crate::plan::{Block, Expr, Pass, Slot, WindowCall, Windows};
 use crate::spill::{Sorter, key};
 use crate::{Result, Value};
 
@@ -22,6 +22,14 @@ struct Columns<'p> {
     /// Each call's arguments are followed by the result of its FILTER, if it has one.
     calls: Vec<(&'p (Slot, WindowCall), Range<usize>, Spec)>,
     width: usize,
+    /// What a row must meet to be passed on.
+    conditions: &'p [Expr],
+}
+
+/// Each call's value for each row of a partition.
+struct Results<'a> {
+    of_calls: Vec<Vec<Value>>,
+    _memory: Reservation<'a>,
 }
 
 /// Whole partitions, in order.
@@ -45,7 +53,7 @@ impl<'a> Runner<'a> {
         windows: &Windows,
         feed: &mut Feed<'_, 'a, impl Made>,
     ) -> Flow {
-        self.passes(block, &windows.row, &windows.passes(), feed)
+        self.passes(block, &windows.row, &windows.passes(), &windows.conditions, feed)
     }
 
     fn passes(
@@ -53,6 +61,7 @@ impl<'a> Runner<'a> {
         block: &Block,
         slots: &[Slot],
         passes: &[Pass],
+        conditions: &[Expr],
         feed: &mut Feed<'_, 'a, impl Made>,
     ) -> Flow {
         let Some((pass, earlier)) = passes.split_last() else {
@@ -64,7 +73,7 @@ impl<'a> Runner<'a> {
             Vec::from_iter(slots.iter().copied().chain(earlier.iter().flatten().map(|(slot, _)| *slot)));
         let descending = directions.first().is_some_and(|first| first.descending);
         let first = CARRIED + carried.len();
-        let columns = self.columns(pass, first..first + shared.order.len(), descending)?;
+        let columns = self.columns(pass, conditions, first..first + shared.order.len(), descending)?;
         let make = |runner: &mut Self, made: &mut Keyed| {
             let (place, start, Keyed { keys: key, values: row, .. }) =
                 (runner.place, made.keys.len(), &mut *made);
@@ -101,11 +110,11 @@ impl<'a> Runner<'a> {
         match self.job(block)?.filter(|job| job.can_sort() && earlier.is_empty()) {
             Some(job) => {
                 if let Some(sorted) = self.vector_sort(job, &directions, &mut gather)? {
-                    let columns = self.columns(pass, 0..shared.order.len().min(1), descending)?;
+                    let columns = self.columns(pass, conditions, 0..shared.order.len().min(1), descending)?;
                     return self.partitions_on_vectors(&columns, &sorted, feed);
                 }
             }
-            None => _ = with_stack(|| self.passes(block, slots, earlier, &mut gather))?,
+            None => _ = with_stack(|| self.passes(block, slots, earlier, &[], &mut gather))?,
         }
         self.partitions(&columns, &carried, sorter, feed)
     }
@@ -123,18 +132,23 @@ impl<'a> Runner<'a> {
         let pieces = sorted.partitions.chunk_by(|a, b| a.start / PIECE_ROWS == b.start / PIECE_ROWS);
         feed.pieces(self, &mut Vec::from_iter(pieces), &|runner, pieces, next| {
             let mut rows = Vec::new();
-            for places in pieces.flat_map(|partitions| *partitions) {
-                let Some(mut memory) = runner.room_for(columns, places.len())? else { return ENOUGH };
-                rows.clear();
-                for place in places.clone() {
-                    rows.extend((!columns.order.is_empty()).then(|| order(place).unwrap_or_default()));
-                    rows.extend(sorted.arguments(place));
-                }
-                let mut results = runner.window_results(columns, &rows, places.len(), &mut memory)?;
-                for (number, place) in places.clone().enumerate() {
-                    runner.put_results(&mut results, number);
-                    runner.place = sorted.number(place) as i64 + 1;
-                    go_on!(sorted.row(runner, place, next));
+            for partitions in pieces {
+                let largest = partitions.iter().map(Range::len).max().unwrap_or(0);
+                let Some(_memory) = runner.room_for(columns, largest)? else { return ENOUGH };
+                for places in *partitions {
+                    rows.clear();
+                    for place in places.clone() {
+                        sorted.look_ahead(place, columns.conditions.is_empty());
+                        rows.extend((!columns.order.is_empty()).then(|| order(place).unwrap_or_default()));
+                        rows.extend(sorted.arguments(place));
+                    }
+                    let mut results = runner.window_results(columns, &rows, places.len())?;
+                    for (number, place) in places.clone().enumerate() {
+                        if runner.put_results(columns, &mut results, number)? {
+                            runner.place = sorted.number(place) as i64 + 1;
+                            go_on!(sorted.row(runner, place, next));
+                        }
+                    }
                 }
             }
             MORE
@@ -188,8 +202,14 @@ impl<'a> Runner<'a> {
         feed.pieces(self, &mut pieces, &spread)
     }
 
-    fn columns<'p>(&mut self, pass: &Pass<'p>, order: Range<usize>, descending: bool) -> Result<Columns<'p>> {
-        let mut columns = Columns { width: order.end, order, calls: Vec::new() };
+    fn columns<'p>(
+        &mut self,
+        pass: &Pass<'p>,
+        conditions: &'p [Expr],
+        order: Range<usize>,
+        descending: bool,
+    ) -> Result<Columns<'p>> {
+        let mut columns = Columns { width: order.end, order, calls: Vec::new(), conditions };
         for &named @ (_, call) in pass {
             let &WindowCall { function, distinct, ignore_nulls, from_last, .. } = call;
             let frame =
@@ -208,15 +228,16 @@ impl<'a> Runner<'a> {
         if count == 0 {
             return MORE;
         }
-        let Some(mut memory) = self.room_for(columns, count)? else { return ENOUGH };
-        let mut results = self.window_results(columns, rows, count, &mut memory)?;
+        let Some(_memory) = self.room_for(columns, count)? else { return ENOUGH };
+        let mut results = self.window_results(columns, rows, count)?;
         for (number, row) in rows.chunks(columns.width).enumerate() {
             self.tick()?;
             self.drawn.clear();
             self.frame.restore(carried.iter().copied(), &row[CARRIED..]);
-            self.put_results(&mut results, number);
             self.place = row[PLACE].as_i64().unwrap_or_default();
-            go_on!(next(self));
+            if self.put_results(columns, &mut results, number)? {
+                go_on!(next(self));
+            }
         }
         MORE
     }
@@ -231,18 +252,13 @@ impl<'a> Runner<'a> {
         memory.grow(bytes).map(|()| Some(memory))
     }
 
-    /// Each call's slot, and its value for each of a partition's `count` rows.
-    fn window_results(
-        &self,
-        columns: &Columns,
-        rows: &[Value],
-        count: usize,
-        memory: &mut Reservation,
-    ) -> Result<Vec<(Slot, Vec<Value>)>> {
+    /// Works out the calls for a partition's `count` rows.
+    fn window_results(&self, columns: &Columns, rows: &[Value], count: usize) -> Result<Results<'a>> {
+        let mut memory = self.budget().reservation();
         let rows = (0..count).map(|row| &rows[row * columns.width..]);
         let part = |range: &Range<usize>| Vec::from_iter(rows.clone().map(|row| &row[range.clone()]));
         let (order, mut results) = (part(&columns.order), Vec::new());
-        for ((slot, call), arguments, spec) in &columns.calls {
+        for ((_, call), arguments, spec) in &columns.calls {
             let is_included = |row: &[Value]| call.filter.is_none() || row[arguments.end].is_true();
             let included = Vec::from_iter(rows.clone().map(is_included));
             let partition = Partition { order: &order, arguments: &part(arguments), included: &included };
@@ -251,13 +267,17 @@ impl<'a> Runner<'a> {
             for alike in values.chunk_by(Value::is_identical).filter(|alike| alike[0].as_array().is_some()) {
                 memory.hold(&alike[..1])?;
             }
-            results.push((*slot, values));
+            results.push(values);
         }
-        Ok(results)
+        Ok(Results { of_calls: results, _memory: memory })
     }
 
+    /// Returns whether the row is wanted.
     #[inline]
-    fn put_results(&mut self, results: &mut [(Slot, Vec<Value>)], number: usize) {
-        results.iter_mut().for_each(|(slot, values)| self.frame.slots[*slot] = take(&mut values[number]));
+    fn put_results(&mut self, columns: &Columns, results: &mut Results, number: usize) -> Result<bool> {
+        for (((slot, _), ..), values) in columns.calls.iter().zip(&mut results.of_calls) {
+            self.frame.slots[*slot] = take(&mut values[number]);
+        }
+        self.all_hold(columns.conditions)
     }
 }

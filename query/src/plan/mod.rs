@@ -21,6 +21,7 @@ mod needs;
 mod nodes;
 mod optimize;
 pub(crate) mod pipeline;
+mod qualify;
 mod shortcuts;
 mod show;
 mod sorting;
@@ -277,6 +278,8 @@ pub(crate) struct Windows {
     /// The slots that make up a row.
     pub row: Vec<Slot>,
     pub calls: Vec<(Slot, WindowCall)>,
+    /// Conditions on the calls' results alone. A row that fails one would be refused later.
+    pub conditions: Vec<Expr>,
 }
 
 /// Calls that share a sort.

@@ -160,6 +160,7 @@ impl Planner<'_, '_> {
                 && !join.nest
             {
                 join.on.append(&mut after);
+                super::qualify::qualify(join);
             }
             arranged.push(step);
             arranged.extend(after.into_iter().map(Step::Filter));

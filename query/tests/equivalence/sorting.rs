@@ -118,3 +118,34 @@ fn sorts_and_windows_on_columns_give_what_rows_give() {
     }
     assert!(on_columns * 3 > tried * 2, "{on_columns} of {tried}");
 }
+
+#[test]
+fn a_condition_on_a_subquerys_window_keeps_the_rows_that_it_would_keep_outside() {
+    let random = &mut Rng::with_seed(1);
+    let engine = engine(random);
+    let inner = "SELECT r.name, ROW_NUMBER() OVER (PARTITION BY r.level ORDER BY r.ts) AS place, \
+        LAG(r.odd) OVER (PARTITION BY b.day ORDER BY r.fine) AS before FROM readings b UNNEST b.readings r";
+    for (ending, min_items_for_vectors) in
+        [("", 0), ("", usize::MAX), ("ORDER BY place DESC", 0), ("LIMIT 90", 0)]
+    {
+        for condition in [
+            "w.place = 1",
+            "3 >= w.place AND w.name < 'b'",
+            "w.before > 0 AND w.place > 2",
+            "w.place < w.before",
+        ] {
+            // Inside IFMISSING, it cannot be copied into the subquery.
+            let [found, expected] =
+                [condition.into(), format!("IFMISSING({condition}, false)")].map(|condition| {
+                    let text = format!("SELECT RAW w FROM ({inner} {ending}) w WHERE {condition}");
+                    rows(
+                        &engine,
+                        &Statement { text, is_ordered: true },
+                        Request { min_items_for_vectors, ..plain() },
+                    )
+                    .unwrap()
+                });
+            assert!(found == expected && found.is_true(), "{ending}: {condition}");
+        }
+    }
+}

@@ -279,10 +279,18 @@ impl Column {
         }
     }
 
+    /// Reads a row's code, and asks for its string if it has a listed one.
+    #[inline]
+    pub fn prefetch(&self, row: u32) {
+        if let Some(Value::String(text)) = self.domain.low.get(std::hint::black_box(self.code(row)) as usize)
+        {
+            prefetch(text.as_bytes().get(..1).unwrap_or_default());
+        }
+    }
+
     /// As [`Self::value`], but straight into a variable.
     #[inline]
     pub fn put(&self, row: u32, variable: &mut Value) {
-        self.look_past(row as usize);
         let code = self.code(row);
         let index = code.wrapping_sub(self.domain.low.len() as u64);
         match &self.domain.run {

@@ -55,6 +55,14 @@ impl<'a> Worker<'_, 'a> {
     }
 }
 
+#[inline]
+fn put_all(columns: &[(Slot, Column)], row: u32, slots: &mut [Value]) {
+    for (slot, column) in columns {
+        column.look_past(row as usize);
+        column.put(row, &mut slots[*slot]);
+    }
+}
+
 /// Enough for threads to share, unless the rows are few.
 fn pieces_of(rows: &Rows) -> Vec<Rows> {
     rows::split(rows, (rows::count(rows) / 16).clamp(64, PIECE_ROWS) as u32)
@@ -76,9 +84,9 @@ impl Job<'_> {
             let document =
                 self.pipeline.element.map_or(row, |_| rows::document_of(row, starts, loaded.unwrap_or(0)));
             if loaded.replace(document) != Some(document) {
-                of_documents.iter().for_each(|(slot, column)| column.put(document, &mut slots[*slot]));
+                put_all(of_documents, document, slots);
             }
-            of_elements.iter().for_each(|(slot, column)| column.put(row, &mut slots[*slot]));
+            put_all(of_elements, row, slots);
             go_on!(self.finish_row(runner, row.wrapping_sub(starts[document as usize]), next));
         }
         MORE

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use settee_storage::columns::{Level, Outline};
+use settee_storage::columns::{Level, Outline, prefetch};
 
 use super::batch::Batch;
 use super::column::Column;
@@ -23,6 +23,7 @@ use crate::{Result, Value};
 
 /// About what sorting a row takes, besides its columns.
 const ROW_BYTES: usize = 96;
+const ROWS_AHEAD: usize = 64;
 
 pub(in crate::execute) struct Sorted<'p, 'a> {
     job: Job<'p>,
@@ -49,6 +50,13 @@ struct Origin {
     block: u32,
     document: u32,
     row: u32,
+}
+
+impl Origin {
+    #[inline]
+    fn at(self, level: Level) -> u32 {
+        if level == Level::Documents { self.document } else { self.row }
+    }
 }
 
 impl<'a> Runner<'a> {
@@ -194,16 +202,32 @@ impl<'p, 'a> Sorted<'p, 'a> {
         block.arguments.iter().map(move |column| column.value(origin.row).into_owned())
     }
 
+    /// Sorted rows lie all over their columns. Now and then this reads many at once, so that their cache misses overlap.
+    #[inline]
+    pub fn look_ahead(&self, place: usize, with_outputs: bool) {
+        if !place.is_multiple_of(ROWS_AHEAD) {
+            return;
+        }
+        let places = place + ROWS_AHEAD..self.order.len().min(place + 2 * ROWS_AHEAD);
+        places.clone().for_each(|place| prefetch(std::slice::from_ref(&self.origins[self.number(place)])));
+        for place in place..places.start.min(places.end) {
+            let (block, origin) = self.at(place);
+            block.arguments.iter().for_each(|column| column.prefetch(origin.row));
+            let outputs = block.outputs.iter().filter(|_| with_outputs);
+            outputs.for_each(|(_, level, column)| column.prefetch(origin.at(*level)));
+        }
+    }
+
     /// Puts the row at a place into the frame.
     #[inline]
     pub fn row(&self, runner: &mut Runner<'a>, place: usize, next: Next<'_, 'a>) -> Flow {
-        let (block, Origin { document, row, .. }) = self.at(place);
+        let (block, origin) = self.at(place);
         runner.tick()?;
         for (slot, level, column) in &block.outputs {
-            column
-                .put(if *level == Level::Documents { document } else { row }, &mut runner.frame.slots[*slot]);
+            column.put(origin.at(*level), &mut runner.frame.slots[*slot]);
         }
-        self.job.finish_row(runner, row.wrapping_sub(block.outline.element_starts[document as usize]), next)
+        let position = || origin.row - block.outline.element_starts[origin.document as usize];
+        self.job.finish_row(runner, self.job.pipeline.position.map_or(0, |_| position()), next)
     }
 
     /// Feeds all of the rows.
@@ -213,6 +237,7 @@ impl<'p, 'a> Sorted<'p, 'a> {
             Vec::from_iter((0..count).step_by(PIECE_ROWS).map(|at| at..count.min(at + PIECE_ROWS)));
         feed.pieces(runner, &mut pieces, &|runner, pieces, next| {
             for place in pieces.flat_map(|places| places.clone()) {
+                self.look_ahead(place, true);
                 go_on!(self.row(runner, place, next));
             }
             MORE
