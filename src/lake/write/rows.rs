@@ -19,6 +19,7 @@ use crate::query::{Text, Value};
 /// The column of rows that are not objects.
 const WHOLE_ROW: Text = Text::inline("value");
 const MAX_COLUMNS: usize = 10_000;
+const GROUPS_AT_ONCE: usize = 2;
 
 /// Writes rows as Parquet, with a column for each top-level field.
 ///
@@ -107,10 +108,9 @@ impl Column {
     }
 
     /// A row group's cells, which have come back from the spool, in the kind that all of the column has.
-    fn converted(&self, rows: usize) -> (Cells, Texts) {
+    fn converted(&self, mut rest: &[u8], rows: usize) -> (Cells, Texts) {
         let (mut cells, mut texts, mut json) = (Cells::default(), Texts::default(), Vec::new());
         cells.start(rows);
-        let mut rest = &self.cells[..];
         while rest.has_remaining() {
             let (row, kind, bits) =
                 (rest.get_u16_le(), Kind::ALL[usize::from(rest.get_u8())], rest.get_u64_le());
@@ -214,27 +214,35 @@ impl ParquetWriter {
         let descriptions = file.schema_descr().columns().to_vec();
         let mut spool = BufReader::new(self.spool.into_inner()?);
         spool.rewind()?;
-        for (rows, width) in self.groups {
-            for column in &mut self.columns[..width] {
-                let mut len = [0; size_of::<usize>()];
-                spool.read_exact(&mut len)?;
-                column.cells = vec![0; usize::from_le_bytes(len)];
-                spool.read_exact(&mut column.cells)?;
-            }
-            let encode = |(&place, description): (&usize, _)| {
-                let (cells, texts) = self.columns[place].converted(rows);
-                Encoder::new()?.chunk(Arc::clone(description), &cells, rows, &texts)
+        // One column of long texts would keep the other cores waiting, so a few groups are encoded together.
+        for groups in self.groups.chunks(GROUPS_AT_ONCE) {
+            let spooled =
+                groups.iter().map(|&(_, width)| (0..width).map(|_| read_cells(&mut spool)).collect());
+            let spooled = spooled.collect::<io::Result<Vec<Vec<_>>>>()?;
+            let encode_group = |(&(rows, _), spooled): (_, Vec<Vec<u8>>)| {
+                let encode = |(&place, description): (&usize, _)| {
+                    let spooled = spooled.get(place).map_or(&[][..], Vec::as_slice);
+                    let (cells, texts) = self.columns[place].converted(spooled, rows);
+                    Encoder::new()?.chunk(Arc::clone(description), &cells, rows, &texts)
+                };
+                order.par_iter().zip(&descriptions).map(encode).collect::<Result<Vec<_>, _>>()
             };
-            let mut group = file.next_row_group()?;
-            for (bytes, chunk) in
-                order.par_iter().zip(&descriptions).map(encode).collect::<Result<Vec<_>, _>>()?
-            {
-                group.append_column(&bytes, chunk)?;
+            for chunks in groups.par_iter().zip(spooled).map(encode_group).collect::<Result<Vec<_>, _>>()? {
+                let mut group = file.next_row_group()?;
+                chunks.into_iter().try_for_each(|(bytes, chunk)| group.append_column(&bytes, chunk))?;
+                group.close()?;
             }
-            group.close()?;
         }
         file.into_inner()?.flush()
     }
+}
+
+/// One column of one row group.
+fn read_cells(spool: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut len = [0; size_of::<usize>()];
+    spool.read_exact(&mut len)?;
+    let mut cells = vec![0; usize::from_le_bytes(len)];
+    spool.read_exact(&mut cells).map(|()| cells)
 }
 
 #[cfg(test)]

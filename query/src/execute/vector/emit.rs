@@ -1,5 +1,7 @@
 //! Puts the rows that are left of a block into the frame, one at a time.
 
+use parking_lot::Mutex;
+
 use super::batch::Batch;
 use super::column::Column;
 use super::rows::{self, Rows};
@@ -13,14 +15,13 @@ use crate::plan::Slot;
 
 /// With fewer than one row in this many left, reading their documents is quicker than decoding whole columns.
 pub(super) const SPARSE: usize = 256;
+const BLOCKS_AHEAD: usize = 8;
 
 impl<'a> Worker<'_, 'a> {
     /// Feeds each row of the block that comes through all of the steps.
     pub(super) fn emit(&mut self, batch: &mut Batch, feed: &mut Feed<'_, 'a, impl Made>) -> Flow {
         let (job, level) = (self.job, self.job.pipeline.level());
-        let count = rows::count(&batch.rows(level));
-        let is_dense = count > 0 && count * SPARSE >= batch.outline.rows(level);
-        let outputs = is_dense.then(|| self.outputs(batch)).flatten();
+        let outputs = self.outputs(batch);
         if outputs.is_some() && job.pipeline.is_distinct {
             batch.keep_distinct(self)?;
         }
@@ -44,10 +45,13 @@ impl<'a> Worker<'_, 'a> {
         })
     }
 
-    /// The columns of the outputs, each with its slot: those of the documents, and those of the elements.
+    /// The columns of the outputs, each with its slot: those of the documents, and those of the elements. None if
+    /// the rows are better read from their text.
     fn outputs(&mut self, batch: &mut Batch) -> Option<[Vec<(Slot, Column)>; 2]> {
         let (pipeline, mut all) = (self.job.pipeline, <[Vec<_>; 2]>::default());
-        for output in pipeline.outputs.as_ref()? {
+        let count = rows::count(&batch.rows(pipeline.level()));
+        let is_dense = count > 0 && count * SPARSE >= batch.outline.rows(pipeline.level());
+        for output in pipeline.outputs.as_ref().filter(|_| is_dense)? {
             all[pipeline.nodes[output.node].level as usize]
                 .push((output.slot, batch.column(output.node, self).ok()?));
         }
@@ -69,6 +73,35 @@ fn pieces_of(rows: &Rows) -> Vec<Rows> {
 }
 
 impl Job<'_> {
+    /// Feeds the rows of some blocks. Once many have been wanted, threads decode the outputs of a few blocks at a time.
+    pub(super) fn emit_all<'a>(
+        self,
+        runner: &mut Runner<'a>,
+        batches: Vec<Mutex<Batch>>,
+        feed: &mut Feed<'_, 'a, impl Made>,
+    ) -> Flow {
+        let mut batches = batches.into_iter();
+        while batches.len() > 0 {
+            let count = if feed.appetite() > 1 { BLOCKS_AHEAD.min(batches.len()) } else { 1 };
+            if count > 1 {
+                self.share(
+                    runner,
+                    &batches.as_slice()[..count],
+                    |_| Ok(()),
+                    |worker, (), _, batch| {
+                        worker.outputs(&mut batch.lock());
+                        Ok(())
+                    },
+                )?;
+            }
+            let mut worker = Worker::new(self, runner);
+            for batch in batches.by_ref().take(count) {
+                go_on!(worker.emit(&mut batch.into_inner(), feed));
+            }
+        }
+        MORE
+    }
+
     fn emit_from_columns<'a>(
         self,
         runner: &mut Runner<'a>,

@@ -262,14 +262,13 @@ impl<'a> Runner<'a> {
         let (mut left, mut wave) = (&blocks.blocks[..], if top.is_some() { usize::MAX } else { 8 });
         while let Some(now) = left.split_off(..wave.min(left.len())).filter(|now| !now.is_empty()) {
             wave = wave.saturating_mul(2).min(64);
-            let tested = job.tested(self, now, top)?;
-            let mut worker = Worker::new(job, self);
-            for (mut batch, keys) in tested {
+            let batches = job.tested(self, now, top)?.into_iter().map(|(mut batch, keys)| {
                 if let Some(((top, _), keys)) = top.zip(keys) {
                     batch.keep(level, top.narrow(&keys, batch.rows(level)));
                 }
-                go_on!(worker.emit(&mut batch, feed));
-            }
+                Mutex::new(batch)
+            });
+            go_on!(job.emit_all(self, batches.collect(), feed));
         }
         job.loose(self, &blocks, &mut |runner| feed.row(runner))
     }

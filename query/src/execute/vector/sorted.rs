@@ -81,10 +81,7 @@ impl<'a> Runner<'a> {
             self.context.counters.add(Count::RowsSortedOnVectors, sorted.order.len());
             return sorted.sort(sorting.partition_terms, directions, self).map(|()| Some(sorted));
         }
-        let mut worker = Worker::new(with_tables, self);
-        for batch in batches {
-            let _ = worker.emit(&mut batch.into_inner(), unsorted)?;
-        }
+        let _ = with_tables.emit_all(self, batches, unsorted)?;
         with_tables.loose(self, &blocks, &mut |runner| unsorted.row(runner)).map(|_| None)
     }
 }
