@@ -3,7 +3,7 @@
 //! Using a row has two steps. The first *makes* something of it, such as a result, a sort key or a write, and has no
 //! other effect. The second *takes* what was made. A source whose rows come in pieces offers several at once: the
 //! statement's own thread works through them from the front, and helpers from the back. A helper that meets an error or
-//! runs out of room leaves its piece to that thread, so the outcome is the same as with no helper.
+//! runs out of room leaves its piece to that thread, so the rows and errors are the same as with no helper.
 
 use std::mem::take;
 

@@ -91,7 +91,14 @@ impl Maker<'_> {
         let is_constant = |expr: &Expr| expr.clone().inputs().is_disjoint(&self.own);
         let known = shortcuts::recognize(&expr, &is_constant);
         if let Some(known) = known {
-            let mut node = self.node(known.operand(&mut expr))?;
+            let operand = known.operand(&mut expr);
+            let is_reduced = matches!(known.shortcut, Shortcut::Reduce(_));
+            let mut node = if is_reduced && self.usual_layout().is_some() && self.is_the_array(operand) {
+                let elements = self.add(Level::Elements, column(Vec::new(), Level::Elements));
+                self.add(Level::Documents, NodeKind::Gather(elements, Vec::new()))
+            } else {
+                self.node(operand)?
+            };
             if let Some(unit) = known.unit {
                 node = self.add(self.pipeline.nodes[node].level, NodeKind::Coarse(node, unit));
             }

@@ -249,12 +249,16 @@ impl Maker<'_> {
     /// Whether `expr` is the pipeline's array. If there is none yet it becomes that, unless the store splits another.
     pub(super) fn is_the_array(&mut self, expr: &Expr) -> bool {
         let Some(path) = path_from(expr, self.document).filter(|path| is_plain(path)) else { return false };
-        if let (None, Some(collection)) = (&self.pipeline.array, &self.collection) {
-            let usual = self.snapshot.usual_layout(collection).ok().flatten();
+        if self.pipeline.array.is_none() && self.collection.is_some() {
+            let usual = self.usual_layout();
             let is_split = usual.is_none_or(|usual| usual == columns::Layout::Split(path.join(".").into()));
             self.pipeline.array = is_split.then(|| path.clone());
         }
         self.pipeline.array == Some(path)
+    }
+
+    pub(super) fn usual_layout(&self) -> Option<columns::Layout> {
+        self.snapshot.usual_layout(self.collection.as_ref()?).ok().flatten()
     }
 
     pub(super) fn conditions(&mut self, condition: Option<&Expr>) -> Option<Vec<NodeId>> {

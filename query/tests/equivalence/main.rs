@@ -220,6 +220,40 @@ fn arrays_and_their_reductions_are_exactly_the_same_on_vectors() {
 }
 
 #[test]
+fn a_documents_own_long_array_is_reduced_on_vectors() {
+    for oddity in ["1", "null", "\"two\"", "[2]", "{}", "0.12345678901234567"] {
+        let store = settee_storage::Store::temp().unwrap();
+        let (waves, mut random) =
+            (store.ensure_collection("default._default.waves").unwrap(), fastrand::Rng::with_seed(1));
+        for key in 0..60 {
+            let mut samples =
+                Vec::from_iter((0..key % 30).map(|_| (f64::from(random.i8(..)) / 10.0).to_string()));
+            samples.extend((key % 20 == 15).then(|| oddity.into()));
+            waves.upsert(key.to_string(), format!(r#"{{"samples":[{}]}}"#, samples.join(","))).unwrap();
+        }
+        store.flush().unwrap();
+        let engine = Engine::new(store);
+        for call in ["ARRAY_SUM", "ARRAY_AVG", "ARRAY_MIN", "ARRAY_MAX"] {
+            let text = format!("SELECT RAW [v, COUNT(*)] FROM waves GROUP BY {call}(samples) AS v");
+            let run = |text, min_items_for_vectors| {
+                rows(
+                    &engine,
+                    &Statement { text, is_ordered: false },
+                    Request { min_items_for_vectors, ..plain() },
+                )
+                .unwrap()
+            };
+            assert_eq!(run(text.clone(), 0), run(text.clone(), usize::MAX), "{call} with {oddity}");
+            let explained = run(format!("EXPLAIN ANALYZE {text}"), 0);
+            assert!(
+                explained.as_array().unwrap()[0].field("profile").field("rows_on_vectors").as_i64()
+                    > Some(40)
+            );
+        }
+    }
+}
+
+#[test]
 fn a_few_large_documents_are_worth_vectors() {
     let store = settee_storage::Store::temp().unwrap();
     let (readings, mut random) =
