@@ -33,7 +33,7 @@ pub struct Request {
     pub spill_limit: u64,
     /// A collection with fewer items is read row by row, in key order, and not on vectors; 2,000 by default.
     pub min_items_for_vectors: usize,
-    /// True by default. If false, no index is used and joins stay in the order in which they are written.
+    /// True by default. If false, no index is used, and joins and subqueries stay as they are written.
     pub plans_by_cost: bool,
     /// Refuses any statement that would change something.
     pub read_only: bool,

@@ -171,17 +171,6 @@ impl Expr {
         Self::Operation(Operator::Record(names.into()), values)
     }
 
-    /// Whether it is nothing but `+`, `-`, `*` and `/`, on paths and constants.
-    pub fn is_arithmetic(&self) -> bool {
-        use Binary::{Add, Divide, Multiply, Subtract};
-        match self {
-            Self::Operation(Operator::Binary(Add | Subtract | Multiply | Divide), operands) => {
-                operands.iter().all(Self::is_arithmetic)
-            }
-            _ => matches!(self, Self::Constant(_) | Self::Variable(_) | Self::Field(..)),
-        }
-    }
-
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self::MISSING)
     }

@@ -107,7 +107,8 @@ impl Maker<'_> {
             shortcut = known.shortcut;
         } else {
             let (mut is_possible, is_costly) = (true, expr.has_query());
-            let (whole, is_arithmetic) = (self.leaves(&mut expr).len(), expr.is_arithmetic());
+            let whole = self.leaves(&mut expr).len();
+            let is_numeric = expr.is_arithmetic() || expr.is_numeric_comparison();
             expr.parts(&mut |part| {
                 part.walk(&mut |inner| {
                     let is_cut = match self.is_leaf(inner) {
@@ -117,8 +118,8 @@ impl Maker<'_> {
                             shortcuts::recognize(inner, &|expr| expr.clone().inputs().is_disjoint(&self.own))
                                 .is_some()
                                 || whole > 1
-                                    && self.leaves(inner).len() == 1
-                                    && !(is_arithmetic && inner.is_arithmetic())
+                                    && (self.leaves(inner).len() == 1 || inner.is_numeric_comparison())
+                                    && !(is_numeric && inner.is_arithmetic())
                         }
                     };
                     match self.node_if(is_cut, inner) {

@@ -54,6 +54,9 @@ impl<'a, 'l> Optimizer<'a, 'l> {
                 self.simplify(expr);
             }
             Part::Query(query) => {
+                if self.runner.context.request.plans_by_cost {
+                    super::merge::merge_sources(query, self.planner.layout);
+                }
                 Part::Query(query).parts(&mut |part| self.part(part));
                 if let Body::Block(block) = &mut query.body {
                     let mut steps = std::mem::take(&mut block.steps);

@@ -145,8 +145,16 @@ pub(crate) enum Test {
 #[derive(Clone)]
 pub(crate) struct Grouping {
     pub keys: Vec<NodeId>,
-    /// Each aggregate's argument, and the conditions of its FILTER.
-    pub aggregates: Vec<(NodeId, Vec<NodeId>)>,
+    pub aggregates: Vec<Aggregated>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Aggregated {
+    pub argument: NodeId,
+    /// Those of its FILTER.
+    pub conditions: Vec<NodeId>,
+    /// For `MAX([a, …])` or `MIN([a, …])`, `a` and whether it is MAX. Only the rows with its best value need be made.
+    pub leading: Option<(NodeId, bool)>,
 }
 
 impl Test {

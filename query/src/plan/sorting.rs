@@ -2,7 +2,7 @@
 
 use super::pipeline::{NodeId, Sorting};
 use super::vectorize::Maker;
-use super::{Block, Expr, Part, Slots};
+use super::{Block, Expr};
 
 impl Maker<'_> {
     /// Its outputs are left to [`Self::choose_sorted_outputs`].
@@ -32,17 +32,8 @@ impl Maker<'_> {
     /// Leaves out those that only the sort uses, once all that follows reads the outputs' slots.
     pub(super) fn choose_sorted_outputs(&mut self, block: &Block) {
         let Some(sorting) = &mut self.pipeline.sorting else { return };
-        let mut after = block.clone();
-        match (&block.windows, &mut after.windows) {
-            (Some(windows), Some(later)) => {
-                later.calls = windows.passes().into_iter().skip(1).flatten().cloned().collect();
-            }
-            _ => after.order.clear(),
-        }
-        let mut used = Slots::new();
-        let mut note = |part: Part| used.extend(part.inputs());
-        self.pipeline.rest.iter_mut().for_each(|step| step.parts(&mut note));
-        after.parts_after_grouping(&mut note);
+        let mut used = block.inputs_after_first_sort();
+        self.pipeline.rest.iter_mut().for_each(|step| step.parts(&mut |part| used.extend(part.inputs())));
         let outputs = self.pipeline.outputs.iter().flatten().filter(|output| used.contains(&output.slot));
         sorting.outputs = outputs.map(|output| (output.slot, output.node)).collect();
     }

@@ -5,9 +5,10 @@ use settee_storage::columns::{self, Level};
 use settee_storage::{Collection, Snapshot};
 
 use super::nodes::renew_memos;
-use super::pipeline::{Grouping, NodeId, Output, Pipeline, Test};
+use super::pipeline::{Aggregated, Grouping, NodeId, Output, Pipeline, Test};
 use super::{
-    Access, Block, Body, Change, Comprehension, Expr, Join, Layout, Part, Slot, Slots, Source, Step,
+    Access, Aggregation, Block, Body, Change, Comprehension, Expr, Join, Layout, Operator, Part, Slot, Slots,
+    Source, Step,
 };
 use crate::Text;
 use crate::functions::aggregates::Aggregate;
@@ -24,6 +25,7 @@ pub(super) fn vectorize(part: Part, layout: &mut Layout, snapshot: &Snapshot) {
     if let Body::Block(block) = &mut query.body {
         block.may_share = may_share(block);
         block.pipeline = pipeline(block, layout, snapshot).map(Box::new);
+        super::carry::narrow_carried(block, layout);
     }
 }
 
@@ -267,6 +269,19 @@ impl Maker<'_> {
         parts.iter().map(|part| self.node(part)).collect()
     }
 
+    fn aggregated(&mut self, call: &Aggregation) -> Option<Aggregated> {
+        let leading = match (&call.argument, call.function) {
+            (Expr::Operation(Operator::Array, items), Aggregate::Max | Aggregate::Min)
+                if !items.is_empty() =>
+            {
+                Some((self.node(&items[0])?, call.function == Aggregate::Max))
+            }
+            _ => None,
+        };
+        let (argument, conditions) = (self.node(&call.argument)?, self.conditions(call.filter.as_ref())?);
+        Some(Aggregated { argument, conditions, leading })
+    }
+
     fn finish(&mut self, block: &mut Block) {
         if let Some(group) = block.group.as_ref().filter(|_| self.pipeline.is_complete) {
             self.pipeline.grouping = self.attempt(|maker| {
@@ -274,9 +289,7 @@ impl Maker<'_> {
                     group.keys.iter().map(|(_, key)| maker.node(key)).collect::<Option<_>>()?;
                 maker.own.extend(group.keys.iter().map(|(slot, _)| slot));
                 maker.variables.extend(group.keys.iter().map(|(slot, _)| *slot).zip(keys.iter().copied()));
-                let calls = group.aggregates.iter().map(|(_, call)| {
-                    Some((maker.node(&call.argument)?, maker.conditions(call.filter.as_ref())?))
-                });
+                let calls = group.aggregates.iter().map(|(_, call)| maker.aggregated(call));
                 Some(Grouping { keys, aggregates: calls.collect::<Option<_>>()? })
             });
         }

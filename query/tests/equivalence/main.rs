@@ -81,10 +81,10 @@ fn compare_on(seeds: impl Iterator<Item = u64>, other: impl Fn(Request) -> Reque
                     [plain(), other(plain())].map(|request| rows(&engine, &statement, request));
                 match (&expected, &found) {
                     (Ok(expected), Ok(found)) if is_close(expected, found) => answered += 1,
-                    // The values that one group keeps have to fit.
+                    // The values that one group keeps have to fit, as does an array that WITH names.
                     (Ok(_), Err(code::MEMORY))
                         if other(plain()).memory_limit == TINY_BUDGET
-                            && ["ARRAY_AGG(", "MEDIAN(", "(DISTINCT"]
+                            && ["ARRAY_AGG(", "MEDIAN(", "(DISTINCT", "WITH x"]
                                 .iter()
                                 .any(|call| statement.text.contains(call)) =>
                     {
@@ -115,6 +115,14 @@ fn show(rows: &Result<Value, u32>) -> String {
 #[test]
 fn vectors_give_what_rows_give() {
     assert!(compare(|request| Request { min_items_for_vectors: 0, ..request }, "rows_on_vectors") > 10_000);
+}
+
+#[test]
+fn plans_by_cost_give_what_plain_plans_give() {
+    for (first, min_items_for_vectors) in [(0, 0), (1, usize::MAX)] {
+        let planned = |request| Request { plans_by_cost: true, min_items_for_vectors, ..request };
+        assert!(compare_on(seeds().skip(first).step_by(2), planned, "rows") > 1_000);
+    }
 }
 
 #[test]

@@ -149,3 +149,24 @@ fn a_condition_on_a_subquerys_window_keeps_the_rows_that_it_would_keep_outside()
         }
     }
 }
+
+#[test]
+fn a_window_does_not_carry_a_whole_bucket_with_each_reading() {
+    let store = Store::temp().unwrap();
+    let readings = store.ensure_collection("default._default.readings").unwrap();
+    let all = Vec::from_iter((0..2_000).map(|n| format!(r#"{{"n":{n}}}"#))).join(",");
+    readings.upsert("a", format!(r#"{{"serial":"a","readings":[{all}]}}"#)).unwrap();
+    let engine = Engine::new(store);
+    let text = "SELECT RAW [w.serial, w.r] FROM (SELECT b.serial, r, RANK() OVER (PARTITION BY b.serial ORDER BY r.n DESC) AS place \
+        FROM readings b UNNEST b.readings r) w WHERE w.place = 1";
+    for min_items_for_vectors in [0, usize::MAX] {
+        let request = Request {
+            statement: text.into(),
+            min_items_for_vectors,
+            memory_limit: 8 << 20,
+            spill_limit: 0,
+            ..plain()
+        };
+        assert_eq!(engine.query(&request).unwrap()[0].to_string(), r#"["a",{"n":1999}]"#);
+    }
+}

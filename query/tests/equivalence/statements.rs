@@ -57,6 +57,16 @@ const OF_READINGS: &[&str] = &[
     "ROUND(r.t)",
     "r.t * r.n",
     "r.t > 20",
+    "r.t > r.n",
+    "r.n <= b.at.level",
+    "r.n != b.at.level",
+    "r.n BETWEEN b.at.level AND r.t",
+    "ABS(r.t - r.n) < 9",
+    "-r.t / b.at.level >= r.n",
+    "SQRT(r.t * r.n)",
+    "GREATEST(r.t, r.n, 3)",
+    "LEAST(r.n, b.at.level)",
+    "CASE WHEN r.t < r.n THEN 1 ELSE 0 END",
     "r.t + b.at.level",
     "STR_TO_MILLIS(r.ts)",
     "DATE_TRUNC_STR(r.ts, 'hour')",
@@ -111,7 +121,7 @@ pub fn random(random: &mut Rng) -> Statement {
         from = format!("{from} WHERE {}", conditions.join(" AND "));
     }
     let [first, second] = [(); 2].map(|()| maker.value());
-    let (text, is_ordered) = match maker.random.u8(..11) {
+    let (text, is_ordered) = match maker.random.u8(..13) {
         0 => (format!("SELECT RAW [{first}, {second}] {from}"), false),
         1 => (format!("SELECT DISTINCT RAW [{first}] {from}"), false),
         2 | 3 => {
@@ -137,6 +147,19 @@ pub fn random(random: &mut Rng) -> Statement {
             let calls = ["META(b).id", "b.start", "b.start"]
                 .map(|part| format!("{} OVER (PARTITION BY {part} ORDER BY {first})", maker.pick(&calls)));
             (format!("SELECT RAW [{first}, {}] {from}", calls.join(", ")), false)
+        }
+        11 | 12 => {
+            let inner = format!("(SELECT {first} AS p, {second} AS q, b.start {from})");
+            let outer = maker.pick(&[
+                "SELECT RAW [x.p, x.never] FROM x WHERE x.q IS VALUED",
+                "SELECT RAW [x.p, MAX(x.q), COUNT(*)] FROM x GROUP BY x.p",
+                "SELECT RAW x FROM x WHERE x.start < '2026-12-02'",
+                "SELECT RAW [x.q, RANK() OVER (PARTITION BY x.start ORDER BY x.p)] FROM x",
+                "SELECT RAW [y.p, ARRAY y.p FOR e IN [1, 2] END] FROM (SELECT x.q AS p FROM x WHERE x.p > 0) y",
+                "SELECT RAW [x.p, o.floor] FROM x LEFT JOIN devices o ON o.floor = x.q",
+            ]);
+            let merged = outer.replace("FROM x", &format!("FROM {inner} x"));
+            (if maker.random.bool() { merged } else { format!("WITH x AS {inner} {outer}") }, false)
         }
         keys => {
             let keys = &[first, second][..usize::from(keys - 4).div_ceil(2)];
@@ -210,6 +233,7 @@ impl Maker<'_> {
         let call = match self.random.u8(..8) {
             0 => "COUNT(*)".into(),
             1 => format!("{name}(DISTINCT {})", self.value()),
+            2 => format!("{}([{}, {}])", self.pick(&["MIN", "MAX"]), self.value(), self.value()),
             _ => format!("{name}({})", self.value()),
         };
         if self.random.u8(..6) == 0 {

@@ -11,7 +11,7 @@ use super::rows::{self, Span};
 use crate::execute::group::Groups;
 use crate::functions::aggregates::{Accumulator, Aggregate, Moments, Sum};
 use crate::plan::Aggregation;
-use crate::plan::pipeline::{Grouping, NodeKind, Pipeline};
+use crate::plan::pipeline::{Aggregated, Grouping, NodeKind, Pipeline};
 use crate::value::EXACT;
 use crate::{Result, Value};
 
@@ -40,7 +40,7 @@ impl Share {
         let level = pipeline.level();
         let (classes, keys) = batch.classes(level, &grouping.keys, true, worker)?;
         let mut arguments = Vec::new();
-        for (node, conditions) in &grouping.aggregates {
+        for Aggregated { argument: node, conditions, leading } in &grouping.aggregates {
             let mut own: Option<Vec<Span>> = None;
             for &condition in conditions {
                 let mut passing = batch.passing(condition, worker)?;
@@ -52,6 +52,15 @@ impl Share {
             let argument = match &pipeline.nodes[*node].kind {
                 NodeKind::Map(map) if map.inputs.is_empty() => {
                     Argument::Same(worker.runner.variable(&map.expr)?)
+                }
+                _ if let Some((leading, is_most)) = *leading
+                    && let leading = batch.column_at(level, leading, worker)?
+                    && leading.domain.is_ordered =>
+                {
+                    let spans = own.as_ref().unwrap_or(&classes.spans);
+                    let best = own.insert(best_rows(&leading, spans, classes.examples.len(), is_most));
+                    let rows = rows::collect(best.iter().map(|span| span.start..span.end));
+                    Argument::Column(batch.column_of_few(level, rows, *node, worker)?)
                 }
                 _ => Argument::Column(batch.column_at(level, *node, worker)?),
             };
@@ -83,6 +92,25 @@ impl Share {
         }
         groups.make_room()
     }
+}
+
+/// The rows that have their class's greatest or least value in an ordered column. MISSING ties with NULL.
+fn best_rows(column: &Column, spans: &[Span], classes: usize, is_most: bool) -> Vec<Span> {
+    let (unvalued, flip) =
+        (column.domain.first_valued().saturating_sub(1), if is_most { 0 } else { u64::MAX });
+    with_codes!(column, |codes| {
+        let ranks = |span: &Span| codes[span.range()].iter().map(|&code| to_u64(code).max(unvalued) ^ flip);
+        let mut best = vec![0; classes];
+        spans.iter().for_each(|span| {
+            best[span.class as usize] = ranks(span).fold(best[span.class as usize], u64::max)
+        });
+        let mut found = Vec::new();
+        for span in spans {
+            let rows = (span.start..).zip(ranks(span)).filter(|(_, rank)| *rank == best[span.class as usize]);
+            found.extend(rows.map(|(row, _)| Span { start: row, end: row + 1, class: span.class }));
+        }
+        found
+    })
 }
 
 /// One aggregate's accumulators, by class.

@@ -1,69 +1,157 @@
-//! Sums, differences, products and quotients of several columns, worked out a stretch of rows at a time.
+//! Arithmetic on several columns, and comparisons of it, worked out in floats a stretch of rows at a time.
 
 use settee_storage::columns::Level;
 
 use super::Worker;
 use super::batch::Batch;
 use super::column::{Codes, Column, Domain, with_codes};
-use crate::Result;
 use crate::plan::pipeline::Map;
-use crate::plan::{Expr, Operator, Slot};
+use crate::plan::{Expr, Numeric, Slot};
 use crate::syntax::Binary;
 use crate::value::EXACT;
+use crate::{Result, Value};
 
 /// How many rows go through each operator together.
 const STRETCH: usize = 1_024;
+/// What a comparison can give, in order. Its code is its place here.
+const TRUTHS: [Value; 4] = [Value::Missing, Value::Null, Value::Bool(false), Value::Bool(true)];
+const FALSE: u8 = 2;
+
+struct Inputs(Vec<(Slot, Column)>);
 
 impl Batch<'_> {
-    pub fn arithmetic(&mut self, level: Level, map: &Map, worker: &mut Worker) -> Result<Column> {
+    /// None unless the expression is of that kind, and its inputs have numbers in too many combinations to take each once.
+    pub fn arithmetic(&mut self, level: Level, map: &Map, worker: &mut Worker) -> Result<Option<Column>> {
+        let is_comparison = map.expr.is_numeric_comparison();
+        if !is_comparison && !map.expr.is_arithmetic() {
+            return Ok(None);
+        }
+        let (mut has_floats, mut has_numbers) = (false, true);
+        for &(_, node) in &map.inputs {
+            let domain = self.column(node, worker)?.domain;
+            (has_floats, has_numbers) =
+                (has_floats || !domain.floats.is_empty(), has_numbers && domain.has_numbers());
+        }
+        if !has_numbers || map.inputs.len() < 2 && !has_floats {
+            return Ok(None);
+        }
         let inputs = map.inputs.iter().map(|&(slot, node)| Ok((slot, self.column_at(level, node, worker)?)));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let count = self.outline.rows(level);
+        let inputs = Inputs(inputs.collect::<Result<_>>()?);
+        let (floats, others) = self.floats(level, &map.expr, &inputs, worker)?;
+        let count = floats.len();
+        if is_comparison {
+            let mut codes = Vec::from_iter(floats.iter().map(|&truth| FALSE + u8::from(truth == 1.0)));
+            for (row, value) in others {
+                codes[row] = TRUTHS.iter().position(|truth| *truth == value).unwrap_or(0) as u8;
+            }
+            let domain = Domain { is_ordered: true, ..Domain::listed(TRUTHS.into()) };
+            return Ok(Some(Column::new(Codes::U8(codes), domain)));
+        }
         // Each row's code is its own number, unless it has a value that is no plain float.
-        let (mut codes, mut floats, mut high) =
-            (Vec::from_iter(0..count as u32), vec![0.0; count], Vec::new());
-        let mut known = 0;
+        let (mut codes, mut high) = (Vec::from_iter(0..count as u32), Vec::new());
+        for (row, value) in others {
+            codes[row] = (count + high.len()) as u32;
+            high.push(value);
+        }
+        Ok(Some(Column::new(Codes::U32(codes), Domain { floats, high, ..Domain::default() })))
+    }
+
+    /// A float for each row that is left, and the values of those that floats cannot work out.
+    fn floats(
+        &self,
+        level: Level,
+        expr: &Expr,
+        inputs: &Inputs,
+        worker: &mut Worker,
+    ) -> Result<(Vec<f64>, Vec<(usize, Value)>)> {
+        let count = self.outline.rows(level);
+        let (mut floats, mut others, mut known) = (vec![0.0; count], Vec::new(), 0);
         for range in self.rows(level).into_iter().map(|range| range.start as usize..range.end as usize) {
             while known < range.end {
                 let start = known.max(range.start);
                 known = count.min(start + STRETCH);
-                evaluate(&map.expr, &inputs, start, &mut floats[start..known]);
+                inputs.evaluate(expr, start, &mut floats[start..known]);
             }
             if floats[range.clone()].iter().fold(false, |any, number| any | number.is_nan()) {
                 for row in range.filter(|&row| floats[row].is_nan()) {
-                    inputs.iter().for_each(|(slot, column)| {
-                        worker.runner.frame.slots[*slot] = column.value(row as u32).into_owned()
-                    });
-                    codes[row] = (count + high.len()) as u32;
-                    high.push(worker.runner.evaluate(&map.expr)?);
+                    for (slot, column) in &inputs.0 {
+                        column.put(row as u32, &mut worker.runner.frame.slots[*slot]);
+                    }
+                    others.push((row, worker.runner.evaluate(expr)?));
                 }
             }
         }
-        Ok(Column::new(Codes::U32(codes), Domain { floats, high, ..Domain::default() }))
+        Ok((floats, others))
     }
 }
 
-/// The values of such an expression for the rows from `start` on. A row gets NaN if floats might not give what the
-/// operators give: where an operand is no number, a divisor is 0, or a whole number is too long to be exact.
-fn evaluate(expr: &Expr, inputs: &[(Slot, Column)], start: usize, out: &mut [f64]) {
-    match expr {
-        Expr::Operation(Operator::Binary(operator), operands) => {
-            let mut right = vec![0.0; out.len()];
-            evaluate(&operands[0], inputs, start, out);
-            evaluate(&operands[1], inputs, start, &mut right);
-            let pairs = out.iter_mut().zip(right);
-            match operator {
-                Binary::Add => pairs.for_each(|(a, b)| *a += b),
-                Binary::Subtract => pairs.for_each(|(a, b)| *a -= b),
-                Binary::Multiply => pairs.for_each(|(a, b)| *a *= b),
-                _ => pairs.for_each(|(a, b)| *a /= b),
+impl Inputs {
+    /// The values of an expression for the rows from `start` on, with 1 and 0 for truths. A row gets NaN if floats might not
+    /// give what the operators give: where an operand is no number, a divisor is 0, or a whole number is too long to be exact.
+    fn evaluate(&self, expr: &Expr, start: usize, out: &mut [f64]) {
+        match expr {
+            Expr::Operation(operator, operands) if let Some(operator) = Numeric::of(operator) => {
+                self.apply(operator, operands, start, out)
+            }
+            Expr::Variable(slot)
+                if let Some((_, column)) = self.0.iter().find(|(other, _)| other == slot) =>
+            {
+                with_codes!(column, |codes| column.domain.numbers(&codes[start..], out));
+            }
+            Expr::Constant(value) => out.fill(value.as_f64().unwrap_or(f64::NAN)),
+            _ => out.fill(f64::NAN),
+        }
+        out.iter_mut()
+            .for_each(|number| *number = if number.abs() < EXACT as f64 { *number } else { f64::NAN });
+    }
+
+    fn apply(&self, operator: Numeric, operands: &[Expr], start: usize, out: &mut [f64]) {
+        self.evaluate(&operands[0], start, out);
+        let count = out.len();
+        let others = operands[1..].iter().map(|operand| {
+            let mut floats = vec![0.0; count];
+            self.evaluate(operand, start, &mut floats);
+            floats
+        });
+        match operator {
+            Numeric::First => {}
+            Numeric::Negate => out.iter_mut().for_each(|a| *a = -*a),
+            Numeric::Absolute => out.iter_mut().for_each(|a| *a = a.abs()),
+            Numeric::Root => out.iter_mut().for_each(|a| *a = a.sqrt()),
+            Numeric::Add => fold(out, others, |a, b| a + b),
+            Numeric::Subtract => fold(out, others, |a, b| a - b),
+            Numeric::Multiply => fold(out, others, |a, b| a * b),
+            Numeric::Divide => fold(out, others, |a, b| a / b),
+            Numeric::Greatest => fold(out, others, |a, b| choose(a > b, a <= b, a, b)),
+            Numeric::Least => fold(out, others, |a, b| choose(a < b, a >= b, a, b)),
+            Numeric::Compare(Binary::Less) => fold(out, others, |a, b| truth(a < b, a >= b)),
+            Numeric::Compare(Binary::LessOrEqual) => fold(out, others, |a, b| truth(a <= b, a > b)),
+            Numeric::Compare(Binary::Greater) => fold(out, others, |a, b| truth(a > b, a <= b)),
+            Numeric::Compare(Binary::GreaterOrEqual) => fold(out, others, |a, b| truth(a >= b, a < b)),
+            Numeric::Compare(_) => fold(out, others, |a, b| truth(a == b, (a - b).abs() > 0.0)),
+            Numeric::Between => {
+                let ends = Vec::from_iter(others);
+                for ((a, &low), &high) in out.iter_mut().zip(&ends[0]).zip(&ends[1]) {
+                    *a = truth(*a >= low, *a < low) * truth(*a <= high, *a > high);
+                }
             }
         }
-        Expr::Variable(slot) if let Some((_, column)) = inputs.iter().find(|(other, _)| other == slot) => {
-            with_codes!(column, |codes| column.domain.numbers(&codes[start..], out));
-        }
-        Expr::Constant(value) => out.fill(value.as_f64().unwrap_or(f64::NAN)),
-        _ => out.fill(f64::NAN),
     }
-    out.iter_mut().for_each(|number| *number = if number.abs() < EXACT as f64 { *number } else { f64::NAN });
+}
+
+#[inline(always)]
+fn fold(out: &mut [f64], others: impl Iterator<Item = Vec<f64>>, combine: impl Fn(f64, f64) -> f64) {
+    others.for_each(|other| out.iter_mut().zip(other).for_each(|(a, b)| *a = combine(*a, b)));
+}
+
+/// With a NaN, neither a comparison nor its opposite holds.
+#[inline(always)]
+fn choose(holds: bool, opposite_holds: bool, then: f64, otherwise: f64) -> f64 {
+    let otherwise = if opposite_holds { otherwise } else { f64::NAN };
+    if holds { then } else { otherwise }
+}
+
+#[inline(always)]
+fn truth(holds: bool, opposite_holds: bool) -> f64 {
+    choose(holds, opposite_holds, 1.0, 0.0)
 }

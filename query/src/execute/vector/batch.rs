@@ -156,6 +156,21 @@ impl<'b> Batch<'b> {
         result
     }
 
+    /// A node's column at `level`, worked out only for some of the rows that are left.
+    pub fn column_of_few(
+        &mut self,
+        level: Level,
+        rows: Rows,
+        node: NodeId,
+        worker: &mut Worker,
+    ) -> Result<Column> {
+        let before = (self.documents.clone(), self.elements.clone(), self.columns.clone());
+        self.keep(level, rows);
+        let column = self.column_at(level, node, worker);
+        (self.documents, self.elements, self.columns) = before;
+        column
+    }
+
     /// Keeps one of each set of rows that have the same outputs.
     pub fn keep_distinct(&mut self, worker: &mut Worker) -> Result<()> {
         let outputs: Vec<_> = self.pipeline.outputs.iter().flatten().map(|output| output.node).collect();

@@ -182,6 +182,17 @@ impl Domain {
         }
     }
 
+    /// Whether it seems to be a domain of numbers.
+    pub fn has_numbers(&self) -> bool {
+        match self.run {
+            Some(run) => matches!(run.unit, Unit::Decimal(_)),
+            None => {
+                !self.floats.is_empty()
+                    || self.low.get(self.low.len() / 2).is_some_and(|it| it.as_f64().is_some())
+            }
+        }
+    }
+
     /// NaN for a value that is no number.
     #[inline(always)]
     pub fn number(&self, code: u64) -> f64 {

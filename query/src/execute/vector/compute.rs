@@ -138,8 +138,8 @@ impl Batch<'_> {
         {
             return Ok(column);
         }
-        if map.inputs.len() > 1 && map.expr.is_arithmetic() {
-            return self.arithmetic(level, map, worker);
+        if let Some(column) = self.arithmetic(level, map, worker)? {
+            return Ok(column);
         }
         let is_costly = matches!(map.shortcut, Shortcut::Costly | Shortcut::Matches);
         let (left, mut codes) = (self.rows(level), vec![0; self.outline.rows(level)]);
