@@ -1,6 +1,8 @@
 //! Merges a subquery that only renames and filters into the SELECT that reads it, so that the two are planned as one.
 
 use super::{Block, Body, Expr, Layout, Operator, Part, Query, Slot, Source, Step};
+use crate::Text;
+use crate::syntax::Unary;
 
 /// Call it before the query's parts are optimised.
 pub(super) fn merge_sources(query: &mut Query, layout: &mut Layout) {
@@ -35,10 +37,11 @@ fn uses(query: &mut Query, slot: Slot) -> usize {
     count
 }
 
-/// Whether its rows are objects of named fields, and making them has no effect.
-fn gives_records(query: &mut Query) -> bool {
-    block_of(query).is_some_and(|block| matches!(block.result, Expr::Operation(Operator::Record(_), _)))
-        && !Part::Query(query).is_volatile()
+/// Whether its rows are objects, and making them has no effect.
+fn gives_objects(query: &mut Query) -> bool {
+    block_of(query).is_some_and(|block| {
+        matches!(block.result, Expr::Operation(Operator::Record(_) | Operator::Merge, _))
+    }) && !Part::Query(query).is_volatile()
 }
 
 /// The first source, or that of the subquery which is the first source, and so on.
@@ -56,7 +59,7 @@ fn inline_with(query: &mut Query) -> Option<()> {
     let block = block_of(query).filter(|_| is_used_once)?;
     let place = block.with.iter().position(|(other, _)| *other == slot)?;
     let Expr::Subquery(subquery) = &mut block.with[place].1 else { return None };
-    (subquery.recursion.is_none() && gives_records(&mut subquery.query)).then_some(())?;
+    (subquery.recursion.is_none() && gives_objects(&mut subquery.query)).then_some(())?;
     let Expr::Subquery(subquery) = block.with.remove(place).1 else { return None };
     *innermost_source(block)? = Source::Query(subquery.query);
     Some(())
@@ -66,24 +69,16 @@ fn inline_with(query: &mut Query) -> Option<()> {
 fn merge_first(query: &mut Query, layout: &mut Layout) -> Option<()> {
     let block = block_of(query)?;
     let Source::Query(inner) = first_source(block)? else { return None };
-    gives_records(inner).then_some(())?;
+    (!Part::Query(inner).is_volatile()).then_some(())?;
     let inner = block_of(inner).filter(|inner| is_plain(inner))?;
-    let (mut steps, Expr::Operation(Operator::Record(names), mut values)) =
-        (std::mem::take(&mut inner.steps), inner.result.take())
-    else {
-        unreachable!("it gives records")
-    };
+    let (mut steps, mut result) = (std::mem::take(&mut inner.steps), inner.result.take());
     let Step::Join(join) = block.steps.remove(0) else { unreachable!("it has a first source") };
-    // Each field is still worked out once for a row.
-    for (name, value) in names.iter().zip(&mut values).filter(|(_, value)| !is_path(value)) {
-        let slot = layout.slot(name.clone());
-        steps.push(Step::Let(slot, std::mem::replace(value, Expr::Variable(slot))));
-    }
+    name_parts(&mut result, &mut steps, layout);
     let own = steps.len();
     block.steps.splice(..0, steps.into_iter().chain(join.on.into_iter().map(Step::Filter)));
     Part::Query(query).walk(&mut |expr| match expr {
         Expr::Field(base, name) if **base == Expr::Variable(join.slot) => {
-            *expr = names.iter().position(|it| it == name).map_or(Expr::MISSING, |at| values[at].clone());
+            *expr = field_of(&result, name);
             false
         }
         _ => true,
@@ -91,12 +86,45 @@ fn merge_first(query: &mut Query, layout: &mut Layout) -> Option<()> {
     let is_used_whole = uses(query, join.slot) > 0;
     let block = block_of(query)?;
     if is_used_whole {
-        block.steps.insert(own, Step::Let(join.slot, Expr::Operation(Operator::Record(names), values)));
+        block.steps.insert(own, Step::Let(join.slot, result));
     }
     if let (Some(windows), None) = (&mut block.windows, &block.group) {
         windows.row = block.steps.iter().flat_map(Step::slots).collect();
     }
     Some(())
+}
+
+/// Leaves only paths in a result, so that each of its parts is still worked out once for a row.
+fn name_parts(result: &mut Expr, steps: &mut Vec<Step>, layout: &mut Layout) {
+    match result {
+        Expr::Operation(Operator::Record(_) | Operator::Merge, parts) => {
+            parts.iter_mut().for_each(|part| name_parts(part, steps, layout));
+        }
+        _ if is_path(result) => {}
+        _ => {
+            let slot = layout.slot(layout.show(result));
+            steps.push(Step::Let(slot, std::mem::replace(result, Expr::Variable(slot))));
+        }
+    }
+}
+
+/// A field of such a result.
+fn field_of(result: &Expr, name: &Text) -> Expr {
+    match result {
+        Expr::Operation(Operator::Record(names), values) => {
+            names.iter().position(|it| it == name).map_or(Expr::MISSING, |at| values[at].clone())
+        }
+        Expr::Operation(Operator::Merge, parts) => {
+            let fields =
+                parts.iter().map(|part| field_of(part, name)).filter(|field| *field != Expr::MISSING);
+            let over = |earlier: Expr, later: Expr| {
+                let is_missing = Expr::Operation(Operator::Unary(Unary::IsMissing), vec![later.clone()]);
+                Expr::Operation(Operator::Case { subject: false }, vec![is_missing, earlier, later])
+            };
+            fields.reduce(over).unwrap_or(Expr::MISSING)
+        }
+        path => path.clone().field(name.clone()),
+    }
 }
 
 fn is_plain(block: &Block) -> bool {

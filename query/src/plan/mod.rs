@@ -6,6 +6,7 @@
 
 mod access;
 mod archived;
+mod best;
 mod candidates;
 mod carry;
 mod change;

@@ -10,6 +10,7 @@ pub(crate) enum Numeric {
     Subtract,
     Multiply,
     Divide,
+    Power,
     Negate,
     Absolute,
     Root,
@@ -17,6 +18,8 @@ pub(crate) enum Numeric {
     Least,
     /// It gives its first operand, as `COALESCE` does.
     First,
+    /// Its operands are conditions and their results, and then what is left otherwise.
+    Case,
     /// It gives a truth, and is never an operand.
     Compare(Binary),
     Between,
@@ -33,10 +36,13 @@ impl Numeric {
             Operator::Binary(order @ (Equal | Less | LessOrEqual | Greater | GreaterOrEqual)) => {
                 Self::Compare(*order)
             }
+            Operator::Binary(Binary::Power) => Self::Power,
+            Operator::Case { subject: false } => Self::Case,
             Operator::Between => Self::Between,
             Operator::Unary(Unary::Negate) => Self::Negate,
             Operator::Call(function) => match function.name {
                 "ABS" => Self::Absolute,
+                "POWER" => Self::Power,
                 "SQRT" => Self::Root,
                 "GREATEST" => Self::Greatest,
                 "LEAST" => Self::Least,

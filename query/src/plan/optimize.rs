@@ -163,7 +163,9 @@ impl Planner<'_, '_> {
                 && !join.nest
             {
                 join.on.append(&mut after);
-                super::qualify::qualify(join);
+                if self.context.request.plans_by_cost {
+                    super::qualify::qualify(join);
+                }
             }
             arranged.push(step);
             arranged.extend(after.into_iter().map(Step::Filter));

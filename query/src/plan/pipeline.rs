@@ -140,6 +140,17 @@ pub(crate) enum Test {
     Holds(NodeId),
     /// Some element of the document meets all of these.
     Any(Vec<NodeId>),
+    /// Each of its elements does.
+    Every(Vec<NodeId>),
+    /// Of the rows that are alike in these keys, only those matter that are best in one of these ways.
+    Best(Vec<NodeId>, Vec<Best>),
+}
+
+/// A node's greatest value, or its least.
+#[derive(Clone, Copy)]
+pub(crate) struct Best {
+    pub node: NodeId,
+    pub is_most: bool,
 }
 
 #[derive(Clone)]
@@ -153,15 +164,17 @@ pub(crate) struct Aggregated {
     pub argument: NodeId,
     /// Those of its FILTER.
     pub conditions: Vec<NodeId>,
-    /// For `MAX([a, …])` or `MIN([a, …])`, `a` and whether it is MAX. Only the rows with its best value need be made.
-    pub leading: Option<(NodeId, bool)>,
+    /// For `MAX([a, …])` or `MIN([a, …])`: only the rows with the best `a` need be made.
+    pub leading: Option<Best>,
 }
 
 impl Test {
+    /// Those that some value must meet for a document to pass.
     pub fn conditions(&self) -> &[NodeId] {
         match self {
             Self::Holds(node) => std::slice::from_ref(node),
             Self::Any(nodes) => nodes,
+            Self::Every(_) | Self::Best(..) => &[],
         }
     }
 }

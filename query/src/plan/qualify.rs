@@ -30,13 +30,19 @@ fn on_results(condition: &Expr, row: Slot, block: &Block) -> Option<Expr> {
     else {
         return None;
     };
-    let Expr::Operation(Operator::Record(names), values) = &block.result else { return None };
+    let (record, is_merged) = match &block.result {
+        Expr::Operation(Operator::Merge, parts) => (parts.last()?, true),
+        record => (record, false),
+    };
+    let Expr::Operation(Operator::Record(names), values) = record else { return None };
     let calls = &block.windows.as_ref()?.calls;
     let inner = |operand: &Expr| match operand {
         Expr::Constant(_) => Some(operand.clone()),
         Expr::Field(base, name) if **base == Expr::Variable(row) => {
             let value = block.unaliased(&values[names.iter().position(|other| other == name)?]);
-            calls.iter().any(|(slot, _)| *value == Expr::Variable(*slot)).then(|| value.clone())
+            let (_, call) = calls.iter().find(|(slot, _)| *value == Expr::Variable(*slot))?;
+            // Were it MISSING, a field of that name from `*` would show through.
+            (!is_merged || call.function.is_rank()).then(|| value.clone())
         }
         _ => None,
     };

@@ -25,7 +25,7 @@ impl Maker<'_> {
         })
     }
 
-    fn nodes<'e>(&mut self, exprs: impl Iterator<Item = &'e Expr>) -> Option<Vec<NodeId>> {
+    pub(super) fn nodes<'e>(&mut self, exprs: impl Iterator<Item = &'e Expr>) -> Option<Vec<NodeId>> {
         exprs.map(|expr| self.node(expr)).collect()
     }
 

@@ -7,8 +7,8 @@ use settee_storage::{Collection, Snapshot};
 use super::nodes::renew_memos;
 use super::pipeline::{Aggregated, Grouping, NodeId, Output, Pipeline, Test};
 use super::{
-    Access, Aggregation, Block, Body, Change, Comprehension, Expr, Join, Layout, Operator, Part, Slot, Slots,
-    Source, Step,
+    Access, Aggregation, Block, Body, Change, Comprehension, Expr, Join, Layout, Part, Slot, Slots, Source,
+    Step,
 };
 use crate::Text;
 use crate::functions::aggregates::Aggregate;
@@ -207,7 +207,7 @@ impl Maker<'_> {
 
     fn test(&mut self, condition: Expr) {
         let test = self
-            .attempt(|maker| maker.any(&condition))
+            .attempt(|maker| maker.quantified(&condition))
             .or_else(|| self.attempt(|maker| maker.node(&condition)).map(Test::Holds));
         match test {
             Some(test) => self.pipeline.tests.push(test),
@@ -218,11 +218,15 @@ impl Maker<'_> {
         }
     }
 
-    fn any(&mut self, condition: &Expr) -> Option<Test> {
+    fn quantified(&mut self, condition: &Expr) -> Option<Test> {
         let Expr::Comprehension(it) = condition else { return None };
-        (it.kind == ComprehensionKind::Any)
-            .then(|| self.within(it, |maker| maker.conditions(it.condition.as_ref())))?
-            .map(Test::Any)
+        // A document on vectors has at least one element.
+        let test = match it.kind {
+            ComprehensionKind::Any => Test::Any,
+            ComprehensionKind::Every | ComprehensionKind::AnyAndEvery => Test::Every,
+            _ => return None,
+        };
+        self.within(it, |maker| maker.conditions(it.condition.as_ref())).map(test)
     }
 
     /// Makes nodes in which the variable of a comprehension over the pipeline's array stands for the elements.
@@ -270,20 +274,14 @@ impl Maker<'_> {
     }
 
     fn aggregated(&mut self, call: &Aggregation) -> Option<Aggregated> {
-        let leading = match (&call.argument, call.function) {
-            (Expr::Operation(Operator::Array, items), Aggregate::Max | Aggregate::Min)
-                if !items.is_empty() =>
-            {
-                Some((self.node(&items[0])?, call.function == Aggregate::Max))
-            }
-            _ => None,
-        };
+        let leading = self.attempt(|maker| maker.leading(call));
         let (argument, conditions) = (self.node(&call.argument)?, self.conditions(call.filter.as_ref())?);
         Some(Aggregated { argument, conditions, leading })
     }
 
     fn finish(&mut self, block: &mut Block) {
-        if let Some(group) = block.group.as_ref().filter(|_| self.pipeline.is_complete) {
+        let keeps_best = self.keep_best(block);
+        if let Some(group) = block.group.as_ref().filter(|_| self.pipeline.is_complete && !keeps_best) {
             self.pipeline.grouping = self.attempt(|maker| {
                 let keys: Vec<_> =
                     group.keys.iter().map(|(_, key)| maker.node(key)).collect::<Option<_>>()?;

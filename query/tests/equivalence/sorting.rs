@@ -141,7 +141,7 @@ fn a_condition_on_a_subquerys_window_keeps_the_rows_that_it_would_keep_outside()
                     rows(
                         &engine,
                         &Statement { text, is_ordered: true },
-                        Request { min_items_for_vectors, ..plain() },
+                        Request { min_items_for_vectors, plans_by_cost: true, ..plain() },
                     )
                     .unwrap()
                 });

@@ -65,6 +65,9 @@ const OF_READINGS: &[&str] = &[
     "-r.t / b.at.level >= r.n",
     "SQRT(r.t * r.n)",
     "GREATEST(r.t, r.n, 3)",
+    "POWER(r.n, b.at.level) + r.t",
+    "CASE WHEN r.n > 3 THEN r.t WHEN r.status = 'ok' THEN r.n ELSE b.at.level END",
+    "CASE WHEN r.n THEN r.t ELSE r.n END",
     "LEAST(r.n, b.at.level)",
     "CASE WHEN r.t < r.n THEN 1 ELSE 0 END",
     "r.t + b.at.level",
@@ -121,7 +124,7 @@ pub fn random(random: &mut Rng) -> Statement {
         from = format!("{from} WHERE {}", conditions.join(" AND "));
     }
     let [first, second] = [(); 2].map(|()| maker.value());
-    let (text, is_ordered) = match maker.random.u8(..13) {
+    let (text, is_ordered) = match maker.random.u8(..15) {
         0 => (format!("SELECT RAW [{first}, {second}] {from}"), false),
         1 => (format!("SELECT DISTINCT RAW [{first}] {from}"), false),
         2 | 3 => {
@@ -148,8 +151,29 @@ pub fn random(random: &mut Rng) -> Statement {
                 .map(|part| format!("{} OVER (PARTITION BY {part} ORDER BY {first})", maker.pick(&calls)));
             (format!("SELECT RAW [{first}, {}] {from}", calls.join(", ")), false)
         }
+        13 => {
+            let whole = if is_unnested { "r" } else { "b" };
+            let calls = format!("MAX([{second}, {whole}]), MIN([{}, {whole}])", maker.value());
+            (format!("SELECT RAW [{first}, {calls}] {from} GROUP BY {first}"), false)
+        }
+        14 => {
+            let (call, way) = (maker.pick(&["RANK", "DENSE_RANK"]), maker.pick(&["", "DESC", "NULLS LAST"]));
+            let (order, wanted) = (format!("{first} {way}, {second}"), maker.pick(&["= 1", "< 2", "<= 2"]));
+            let rank = format!("{call}() OVER (PARTITION BY b.start ORDER BY {order}) AS place");
+            let shown = maker.pick(&["b.at.*", "b.serial"]);
+            (
+                format!(
+                    "SELECT RAW x FROM (SELECT {shown}, {second} AS q, {rank} {from}) x WHERE x.place {wanted}"
+                ),
+                false,
+            )
+        }
         11 | 12 => {
-            let inner = format!("(SELECT {first} AS p, {second} AS q, b.start {from})");
+            let inner = match maker.random.u8(..5) {
+                0 => format!("(SELECT b.start, {first} AS p, {{'p': {second}, 'q': 1}}.* {from})"),
+                1 => format!("(SELECT RAW {{'start': b.start, 'p': {first}, 'q': {second}}} {from})"),
+                _ => format!("(SELECT {first} AS p, {second} AS q, b.start {from})"),
+            };
             let outer = maker.pick(&[
                 "SELECT RAW [x.p, x.never] FROM x WHERE x.q IS VALUED",
                 "SELECT RAW [x.p, MAX(x.q), COUNT(*)] FROM x GROUP BY x.p",
@@ -214,7 +238,10 @@ impl Maker<'_> {
             0 => format!("b.serial {sign} 'd{}'", self.random.u32(..=DEVICES)),
             1 => format!("b.serial IN ['d1', 'd{}']", self.random.u32(..=DEVICES)),
             2 => format!("b.start {sign} {}", self.time()),
-            3 => format!("ANY e IN b.readings SATISFIES {} END", self.of_reading("e")),
+            3 => {
+                let quantifier = self.pick(&["ANY", "ANY", "EVERY", "ANY AND EVERY"]);
+                format!("{quantifier} e IN b.readings SATISFIES {} END", self.of_reading("e"))
+            }
             4 => format!(
                 "ANY e IN b.readings SATISFIES {} AND {} END",
                 self.of_reading("e"),

@@ -5,6 +5,7 @@ use std::vec::IntoIter;
 
 use super::Worker;
 use super::batch::Batch;
+use super::best::rows_of;
 use super::column::{Code, Column, Unit, to_u64, with_codes};
 use super::compute::Examples;
 use super::rows::{self, Span};
@@ -53,14 +54,12 @@ impl Share {
                 NodeKind::Map(map) if map.inputs.is_empty() => {
                     Argument::Same(worker.runner.variable(&map.expr)?)
                 }
-                _ if let Some((leading, is_most)) = *leading
-                    && let leading = batch.column_at(level, leading, worker)?
-                    && leading.domain.is_ordered =>
+                _ if let Some(leading) = *leading
+                    && let spans = own.as_ref().unwrap_or(&classes.spans)
+                    && let Some(best) =
+                        batch.best_rows(level, leading, spans, classes.examples.len(), worker)? =>
                 {
-                    let spans = own.as_ref().unwrap_or(&classes.spans);
-                    let best = own.insert(best_rows(&leading, spans, classes.examples.len(), is_most));
-                    let rows = rows::collect(best.iter().map(|span| span.start..span.end));
-                    Argument::Column(batch.column_of_few(level, rows, *node, worker)?)
+                    Argument::Column(batch.column_of_few(level, rows_of(own.insert(best)), *node, worker)?)
                 }
                 _ => Argument::Column(batch.column_at(level, *node, worker)?),
             };
@@ -92,25 +91,6 @@ impl Share {
         }
         groups.make_room()
     }
-}
-
-/// The rows that have their class's greatest or least value in an ordered column. MISSING ties with NULL.
-fn best_rows(column: &Column, spans: &[Span], classes: usize, is_most: bool) -> Vec<Span> {
-    let (unvalued, flip) =
-        (column.domain.first_valued().saturating_sub(1), if is_most { 0 } else { u64::MAX });
-    with_codes!(column, |codes| {
-        let ranks = |span: &Span| codes[span.range()].iter().map(|&code| to_u64(code).max(unvalued) ^ flip);
-        let mut best = vec![0; classes];
-        spans.iter().for_each(|span| {
-            best[span.class as usize] = ranks(span).fold(best[span.class as usize], u64::max)
-        });
-        let mut found = Vec::new();
-        for span in spans {
-            let rows = (span.start..).zip(ranks(span)).filter(|(_, rank)| *rank == best[span.class as usize]);
-            found.extend(rows.map(|(row, _)| Span { start: row, end: row + 1, class: span.class }));
-        }
-        found
-    })
 }
 
 /// One aggregate's accumulators, by class.

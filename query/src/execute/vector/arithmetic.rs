@@ -4,7 +4,7 @@ use settee_storage::columns::Level;
 
 use super::Worker;
 use super::batch::Batch;
-use super::column::{Codes, Column, Domain, with_codes};
+use super::column::{Codes, Column, Domain, to_u64, with_codes};
 use crate::plan::pipeline::Map;
 use crate::plan::{Expr, Numeric, Slot};
 use crate::syntax::Binary;
@@ -17,7 +17,11 @@ const STRETCH: usize = 1_024;
 const TRUTHS: [Value; 4] = [Value::Missing, Value::Null, Value::Bool(false), Value::Bool(true)];
 const FALSE: u8 = 2;
 
-struct Inputs(Vec<(Slot, Column)>);
+struct Inputs {
+    columns: Vec<(Slot, Column)>,
+    /// The number in each slot, for those that are the same for all rows.
+    fixed: Vec<f64>,
+}
 
 impl Batch<'_> {
     /// None unless the expression is of that kind, and its inputs have numbers in too many combinations to take each once.
@@ -26,17 +30,22 @@ impl Batch<'_> {
         if !is_comparison && !map.expr.is_arithmetic() {
             return Ok(None);
         }
-        let (mut has_floats, mut has_numbers) = (false, true);
+        let mut numbers = 0;
         for &(_, node) in &map.inputs {
-            let domain = self.column(node, worker)?.domain;
-            (has_floats, has_numbers) =
-                (has_floats || !domain.floats.is_empty(), has_numbers && domain.has_numbers());
+            match &*self.column(node, worker)?.domain {
+                domain if domain.len() <= TRUTHS.len() as u64 => {}
+                domain if domain.has_numbers() => numbers += if domain.floats.is_empty() { 1 } else { 2 },
+                _ => return Ok(None),
+            }
         }
-        if !has_numbers || map.inputs.len() < 2 && !has_floats {
+        if numbers < 2 {
             return Ok(None);
         }
         let inputs = map.inputs.iter().map(|&(slot, node)| Ok((slot, self.column_at(level, node, worker)?)));
-        let inputs = Inputs(inputs.collect::<Result<_>>()?);
+        let columns = inputs.collect::<Result<_>>()?;
+        let fixed =
+            worker.runner.frame.slots.iter().map(|value| value.as_f64().unwrap_or(f64::NAN)).collect();
+        let inputs = Inputs { columns, fixed };
         let (floats, others) = self.floats(level, &map.expr, &inputs, worker)?;
         let count = floats.len();
         if is_comparison {
@@ -74,7 +83,7 @@ impl Batch<'_> {
             }
             if floats[range.clone()].iter().fold(false, |any, number| any | number.is_nan()) {
                 for row in range.filter(|&row| floats[row].is_nan()) {
-                    for (slot, column) in &inputs.0 {
+                    for (slot, column) in &inputs.columns {
                         column.put(row as u32, &mut worker.runner.frame.slots[*slot]);
                     }
                     others.push((row, worker.runner.evaluate(expr)?));
@@ -91,18 +100,39 @@ impl Inputs {
     fn evaluate(&self, expr: &Expr, start: usize, out: &mut [f64]) {
         match expr {
             Expr::Operation(operator, operands) if let Some(operator) = Numeric::of(operator) => {
-                self.apply(operator, operands, start, out)
+                match operator {
+                    Numeric::Case => self.case(operands, start, out),
+                    _ => self.apply(operator, operands, start, out),
+                }
             }
-            Expr::Variable(slot)
-                if let Some((_, column)) = self.0.iter().find(|(other, _)| other == slot) =>
-            {
+            _ if let Some(column) = self.column(expr) => {
                 with_codes!(column, |codes| column.domain.numbers(&codes[start..], out));
             }
+            Expr::Variable(slot) => out.fill(self.fixed[*slot]),
             Expr::Constant(value) => out.fill(value.as_f64().unwrap_or(f64::NAN)),
             _ => out.fill(f64::NAN),
         }
         out.iter_mut()
             .for_each(|number| *number = if number.abs() < EXACT as f64 { *number } else { f64::NAN });
+    }
+
+    fn column(&self, expr: &Expr) -> Option<&Column> {
+        self.columns.iter().find(|(slot, _)| *expr == Expr::Variable(*slot)).map(|(_, column)| column)
+    }
+
+    fn case(&self, operands: &[Expr], start: usize, out: &mut [f64]) {
+        let (branches, otherwise) = operands.as_chunks();
+        self.evaluate(otherwise.first().unwrap_or(&Expr::MISSING), start, out);
+        let mut results = vec![0.0; out.len()];
+        for [condition, result] in branches.iter().rev() {
+            let Some(column) = self.column(condition) else { return out.fill(f64::NAN) };
+            self.evaluate(result, start, &mut results);
+            with_codes!(column, |codes| {
+                for ((out, &result), &code) in out.iter_mut().zip(&results).zip(&codes[start..]) {
+                    *out = if column.domain.value(to_u64(code)).is_true() { result } else { *out };
+                }
+            });
+        }
     }
 
     fn apply(&self, operator: Numeric, operands: &[Expr], start: usize, out: &mut [f64]) {
@@ -114,7 +144,7 @@ impl Inputs {
             floats
         });
         match operator {
-            Numeric::First => {}
+            Numeric::First | Numeric::Case => {}
             Numeric::Negate => out.iter_mut().for_each(|a| *a = -*a),
             Numeric::Absolute => out.iter_mut().for_each(|a| *a = a.abs()),
             Numeric::Root => out.iter_mut().for_each(|a| *a = a.sqrt()),
@@ -122,6 +152,8 @@ impl Inputs {
             Numeric::Subtract => fold(out, others, |a, b| a - b),
             Numeric::Multiply => fold(out, others, |a, b| a * b),
             Numeric::Divide => fold(out, others, |a, b| a / b),
+            // NaN to the power of 0 would be 1.
+            Numeric::Power => fold(out, others, |a, b| if (a + b).is_nan() { f64::NAN } else { a.powf(b) }),
             Numeric::Greatest => fold(out, others, |a, b| choose(a > b, a <= b, a, b)),
             Numeric::Least => fold(out, others, |a, b| choose(a < b, a >= b, a, b)),
             Numeric::Compare(Binary::Less) => fold(out, others, |a, b| truth(a < b, a >= b)),

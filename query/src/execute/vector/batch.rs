@@ -128,6 +128,13 @@ impl<'b> Batch<'b> {
                         self.on_all_elements(nodes, worker, |batch, _| Ok(batch.documents.clone()))?;
                     self.keep(Level::Documents, passed);
                 }
+                Test::Every(nodes) => {
+                    let met =
+                        self.on_all_elements(nodes, worker, |batch, _| Ok(batch.rows(Level::Elements)))?;
+                    let whole = rows::whole_documents(&met, &self.outline.element_starts);
+                    self.keep(Level::Documents, both(&whole, &self.documents));
+                }
+                Test::Best(keys, bests) => self.keep_best(keys, bests, worker)?,
             }
         }
         Ok(())

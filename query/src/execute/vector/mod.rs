@@ -7,6 +7,7 @@ mod aggregate;
 mod arithmetic;
 mod arrays;
 mod batch;
+mod best;
 mod column;
 mod compute;
 mod emit;

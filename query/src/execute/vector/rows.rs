@@ -81,6 +81,14 @@ pub(super) fn documents_of(elements: &Rows, starts: &[u32]) -> Rows {
     }))
 }
 
+/// The documents that have no element but these.
+pub(super) fn whole_documents(elements: &Rows, starts: &[u32]) -> Rows {
+    collect(elements.iter().map(|range| {
+        let first = starts.partition_point(|&start| start < range.start);
+        first as u32..starts.partition_point(|&start| start <= range.end) as u32 - 1
+    }))
+}
+
 /// The rows whose codes are in a range.
 pub(super) fn within(column: &Column, rows: &Rows, wanted: Range<u64>) -> Rows {
     if wanted.is_empty() {

@@ -67,6 +67,11 @@ impl WindowFunction {
         }
     }
 
+    /// Whether it counts from 1, by nothing but the rows that come before.
+    pub fn is_rank(self) -> bool {
+        matches!(self, DenseRank | Rank | RowNumber)
+    }
+
     fn arity(self) -> RangeInclusive<usize> {
         match self {
             CumeDist | DenseRank | PercentRank | Rank | RowNumber => 0..=0,
