@@ -16,14 +16,19 @@ impl Maker<'_> {
         self.attempt(|maker| maker.probe(join)).or_else(|| self.attempt(|maker| maker.lookup(join)))
     }
 
-    /// A join on equal values alone looks its keys up in a table.
+    /// A join on equal values looks its keys up in a table. An inner one may then test the elements against their matches.
     fn probe(&mut self, join: &Join) -> Option<()> {
-        let table = join.table.as_ref().filter(|table| join.on.is_empty() && !table.is_volatile)?;
+        let table =
+            join.table.as_ref().filter(|table| (join.on.is_empty() || !join.outer) && !table.is_volatile)?;
         let keys: Vec<_> = table.keys.iter().map(|(_, theirs)| self.node(theirs)).collect::<Option<_>>()?;
         let has_elements = keys.iter().any(|&key| self.pipeline.nodes[key].level == Level::Elements);
         let level = if has_elements { Level::Elements } else { Level::Documents };
         let probe = self.add(level, NodeKind::Probe(keys, Box::new(join.clone())));
         self.variables.extend(join.slots().map(|slot| (slot, probe)));
+        let conditions = self.nodes(join.on.iter())?;
+        // Other conditions may pick one of several matches, which a lookup can do.
+        let is_of_elements = |&node: &NodeId| self.pipeline.nodes[node].level == Level::Elements;
+        (conditions.is_empty() || conditions.iter().any(is_of_elements)).then_some(())?;
         // For an outer join the test only finds the rows that have several matches.
         let test = if join.outer {
             let slot = self.layout.slot("match");
@@ -34,7 +39,7 @@ impl Maker<'_> {
         } else {
             probe
         };
-        self.pipeline.tests.push(Test::Holds(test));
+        self.pipeline.tests.extend([test].into_iter().chain(conditions).map(Test::Holds));
         Some(())
     }
 

@@ -115,7 +115,12 @@ pub fn random(random: &mut Rng) -> Statement {
     if maker.random.u8(..3) == 0 {
         let by_element =
             "JOIN (SELECT site, MIN(floor) AS floor FROM devices GROUP BY site) d ON d.site = r.gps.site";
-        let join = if is_unnested && maker.random.u8(..8) == 0 { by_element } else { maker.pick(JOINS) };
+        let against_element = "JOIN devices d ON d.serial = b.serial AND r.n > d.floor - 2";
+        let join = match maker.random.u8(..8) {
+            0 if is_unnested => by_element,
+            1 | 2 if is_unnested => against_element,
+            _ => maker.pick(JOINS),
+        };
         from = format!("{from} {join}");
         maker.values.extend(["d.site", "d.floor", "d.site || b.serial", "d.serial"].repeat(5));
     }

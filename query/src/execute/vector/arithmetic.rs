@@ -17,6 +17,9 @@ const STRETCH: usize = 1_024;
 const TRUTHS: [Value; 4] = [Value::Missing, Value::Null, Value::Bool(false), Value::Bool(true)];
 const FALSE: u8 = 2;
 
+/// The rows that floats cannot work out, with their values.
+type Others = Vec<(usize, Value)>;
+
 struct Inputs {
     columns: Vec<(Slot, Column)>,
     /// The number in each slot, for those that are the same for all rows.
@@ -65,14 +68,14 @@ impl Batch<'_> {
         Ok(Some(Column::new(Codes::U32(codes), Domain { floats, high, ..Domain::default() })))
     }
 
-    /// A float for each row that is left, and the values of those that floats cannot work out.
+    /// A float for each row that is left.
     fn floats(
         &self,
         level: Level,
         expr: &Expr,
         inputs: &Inputs,
         worker: &mut Worker,
-    ) -> Result<(Vec<f64>, Vec<(usize, Value)>)> {
+    ) -> Result<(Vec<f64>, Others)> {
         let count = self.outline.rows(level);
         let (mut floats, mut others, mut known) = (vec![0.0; count], Vec::new(), 0);
         for range in self.rows(level).into_iter().map(|range| range.start as usize..range.end as usize) {

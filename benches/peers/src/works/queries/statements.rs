@@ -185,6 +185,44 @@ pub const NESTED: &[Query] = &[
             ORDER BY r.temperature DESC, b.serial, r.ts LIMIT 50"
     ),
     alike!(
+        "join-compare",
+        "SELECT COUNT(*) AS n FROM (SELECT b.serial, r.temperature AS t",
+        readings,
+        ") x JOIN (SELECT serial, LENGTH(site) * 6 AS most FROM devices) d ON d.serial = x.serial WHERE x.t > d.most"
+    ),
+    alike!("compare-columns", "SELECT COUNT(*) AS n", readings, "WHERE ABS(r.temperature - r.humidity) < 5"),
+    alike!(
+        "rounded-difference",
+        "SELECT ROUND(r.humidity - r.temperature + 0.001) AS gap, COUNT(*) AS n",
+        readings,
+        "GROUP BY ROUND(r.humidity - r.temperature + 0.001)"
+    ),
+    alike!(
+        "nested-select",
+        "SELECT x.site, AVG(x.t) AS mean FROM (SELECT r.site AS site, r.temperature AS t",
+        readings,
+        ") x GROUP BY x.site"
+    ),
+    query(
+        "union-all",
+        "SELECT AVG(x.v) AS mean FROM (SELECT r.lat AS v FROM {unnested} UNION ALL SELECT r.lon AS v FROM {unnested}) x",
+        &[
+            "SELECT avg(x.v) AS mean FROM (SELECT r.lat AS v FROM {nested} UNION ALL SELECT r.lon AS v FROM {nested}) x",
+        ],
+    ),
+    query(
+        "latest",
+        "SELECT b.serial, MAX([r.ts, r.temperature])[1] AS t FROM {unnested} GROUP BY b.serial",
+        &["SELECT b.serial, arg_max(r.temperature, r.ts) AS t FROM {nested} GROUP BY 1"],
+    ),
+    alike!(
+        "window-latest",
+        "SELECT w.serial, w.t FROM (SELECT b.serial, r.temperature AS t, \
+            ROW_NUMBER() OVER (PARTITION BY b.serial ORDER BY r.ts DESC) AS place",
+        readings,
+        ") w WHERE w.place = 1"
+    ),
+    alike!(
         "window-lag",
         "SELECT w.serial, MAX(w.step) AS jump FROM (SELECT b.serial, \
             r.temperature - LAG(r.temperature) OVER (PARTITION BY b.serial ORDER BY r.ts) AS step",
