@@ -1,8 +1,13 @@
 //! Merges a subquery that only renames and filters into the SELECT that reads it, so that the two are planned as one.
 
-use super::{Block, Body, Expr, Layout, Operator, Part, Query, Slot, Source, Step};
+use super::{Block, Body, Expr, Layout, Numeric, Operator, Part, Query, Slot, Source, Step};
 use crate::Text;
-use crate::syntax::Unary;
+use crate::syntax::{Binary, Unary};
+
+// Each merge copies paths into their uses, so these keep a plan within a fixed multiple of its statement.
+const MAX_MERGES: usize = 3;
+const MAX_PARTS: usize = 3;
+const MAX_PATH: usize = 8;
 
 /// Call it before the query's parts are optimised.
 pub(super) fn merge_sources(query: &mut Query, layout: &mut Layout) {
@@ -13,8 +18,10 @@ pub(super) fn merge_sources(query: &mut Query, layout: &mut Layout) {
     {
         return;
     }
-    while inline_with(query).is_some() {}
-    while merge_first(query, layout).is_some() {}
+    if !Part::Query(query).is_volatile() {
+        (0..MAX_MERGES).try_for_each(|_| inline_with(query));
+        (0..MAX_MERGES).try_for_each(|_| merge_first(query, layout));
+    }
 }
 
 fn block_of(query: &mut Query) -> Option<&mut Block> {
@@ -37,11 +44,10 @@ fn uses(query: &mut Query, slot: Slot) -> usize {
     count
 }
 
-/// Whether its rows are objects, and making them has no effect.
 fn gives_objects(query: &mut Query) -> bool {
     block_of(query).is_some_and(|block| {
         matches!(block.result, Expr::Operation(Operator::Record(_) | Operator::Merge, _))
-    }) && !Part::Query(query).is_volatile()
+    })
 }
 
 /// The first source, or that of the subquery which is the first source, and so on.
@@ -68,12 +74,25 @@ fn inline_with(query: &mut Query) -> Option<()> {
 /// Puts the steps of a subquery that is the first source in its place.
 fn merge_first(query: &mut Query, layout: &mut Layout) -> Option<()> {
     let block = block_of(query)?;
-    let Source::Query(inner) = first_source(block)? else { return None };
-    (!Part::Query(inner).is_volatile()).then_some(())?;
+    let [Step::Join(first), later @ ..] = &mut block.steps[..] else { return None };
+    let mut is_safe = first.on.iter_mut().all(is_harmless);
+    later.iter_mut().for_each(|step| {
+        step.parts(&mut |part| match part {
+            Part::Expr(expr) => is_safe &= is_harmless(expr),
+            query => is_safe &= query.inputs().is_empty(),
+        })
+    });
+    let is_joined = later.iter().any(|step| matches!(step, Step::Join(_)));
+    let Source::Query(inner) = first_source(block).filter(|_| is_safe)? else { return None };
     let inner = block_of(inner).filter(|inner| is_plain(inner))?;
-    let (mut steps, mut result) = (std::mem::take(&mut inner.steps), inner.result.take());
+    let (mut result, mut lets) = (inner.result.clone(), Vec::new());
+    name_parts(&mut result, &mut lets, layout);
+    // In another order of joins, a LET could be worked out for many more rows.
+    if is_joined && inner.steps.iter().chain(&lets).any(|step| matches!(step, Step::Let(..))) {
+        return None;
+    }
+    let steps = Vec::from_iter(inner.steps.drain(..).chain(lets));
     let Step::Join(join) = block.steps.remove(0) else { unreachable!("it has a first source") };
-    name_parts(&mut result, &mut steps, layout);
     let own = steps.len();
     block.steps.splice(..0, steps.into_iter().chain(join.on.into_iter().map(Step::Filter)));
     Part::Query(query).walk(&mut |expr| match expr {
@@ -94,17 +113,38 @@ fn merge_first(query: &mut Query, layout: &mut Layout) -> Option<()> {
     Some(())
 }
 
+/// Whether it is quick and cannot fail, so that it may be worked out for rows that the subquery would have dropped.
+fn is_harmless(expr: &mut Expr) -> bool {
+    use Operator::{And, Array, Between, Element, Like, Or};
+    let mut is_harmless = true;
+    expr.walk(&mut |inner| {
+        is_harmless &= match inner {
+            Expr::Constant(_) | Expr::Variable(_) | Expr::Field(..) => true,
+            Expr::Operation(And | Or | Between | Array | Element | Operator::Unary(_), _) => true,
+            Expr::Operation(Operator::Binary(Binary::In), _) => true,
+            Expr::Operation(Like, operands) => operands[1..].iter().all(|it| matches!(it, Expr::Constant(_))),
+            Expr::Operation(operator, _) => Numeric::of(operator).is_some(),
+            Expr::Subquery(_) => inner.inputs().is_empty(),
+            Expr::Comprehension(_) => false,
+        };
+        is_harmless && !matches!(inner, Expr::Subquery(_))
+    });
+    is_harmless
+}
+
 /// Leaves only paths in a result, so that each of its parts is still worked out once for a row.
-fn name_parts(result: &mut Expr, steps: &mut Vec<Step>, layout: &mut Layout) {
-    match result {
-        Expr::Operation(Operator::Record(_) | Operator::Merge, parts) => {
-            parts.iter_mut().for_each(|part| name_parts(part, steps, layout));
-        }
-        _ if is_path(result) => {}
-        _ => {
-            let slot = layout.slot(layout.show(result));
-            steps.push(Step::Let(slot, std::mem::replace(result, Expr::Variable(slot))));
-        }
+fn name_parts(result: &mut Expr, lets: &mut Vec<Step>, layout: &mut Layout) {
+    let parts = match result {
+        Expr::Operation(Operator::Merge, parts) if parts.len() <= MAX_PARTS => &mut parts[..],
+        whole => std::slice::from_mut(whole),
+    };
+    let values = parts.iter_mut().flat_map(|part| match part {
+        Expr::Operation(Operator::Record(_), values) => &mut values[..],
+        whole => std::slice::from_mut(whole),
+    });
+    for value in values.filter(|value| !is_path(value, MAX_PATH)) {
+        let slot = layout.slot(layout.show(value));
+        lets.push(Step::Let(slot, std::mem::replace(value, Expr::Variable(slot))));
     }
 }
 
@@ -134,9 +174,9 @@ fn is_plain(block: &Block) -> bool {
         && block.order.is_empty()
 }
 
-fn is_path(expr: &Expr) -> bool {
+fn is_path(expr: &Expr, most_fields: usize) -> bool {
     match expr {
-        Expr::Field(base, _) => is_path(base),
+        Expr::Field(base, _) => most_fields > 0 && is_path(base, most_fields - 1),
         _ => matches!(expr, Expr::Variable(_)),
     }
 }
