@@ -33,11 +33,13 @@ impl Batch<'_> {
         if !is_comparison && !map.expr.is_arithmetic() {
             return Ok(None);
         }
+        // Floats that have been worked out count double, since each row has its own.
         let mut numbers = 0;
         for &(_, node) in &map.inputs {
             match &*self.column(node, worker)?.domain {
-                domain if domain.len() <= TRUTHS.len() as u64 => {}
                 domain if domain.has_numbers() => numbers += if domain.floats.is_empty() { 1 } else { 2 },
+                // It may be a condition of a CASE.
+                domain if domain.len() <= TRUTHS.len() as u64 => {}
                 _ => return Ok(None),
             }
         }
