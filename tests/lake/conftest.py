@@ -31,6 +31,8 @@ class S3(seaweed.Server):
         connection = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
         connection.register_filesystem(ArrowFSWrapper(self.files()))
         connection.execute("SET TimeZone = 'UTC'; SET enable_external_file_cache = false")
+        # Reads in the background get wrong bytes from a Python file, which has one position for all of them.
+        connection.execute("SET async_threads = 0")
         return connection
 
 
