@@ -76,6 +76,10 @@ type Code = fn(Args, &mut Env) -> Outcome;
 /// A function that asks only for the arguments that it needs.
 pub type Lazy = fn(count: usize, argument: &mut dyn FnMut(usize) -> Result<Value>) -> Result<Value>;
 
+/// Works out a function of numbers in place, with one second argument for all of them, or 0 if it has none. It gives NaN
+/// where the function's result is no number.
+pub type OnFloats = fn(numbers: &mut [f64], second: f64);
+
 /// A scalar function.
 pub struct Function {
     /// In upper case.
@@ -92,6 +96,7 @@ pub struct Function {
     /// The result is the same throughout a statement, but another statement may get another.
     pub reads_facts: bool,
     pub lazy: Option<Lazy>,
+    pub on_floats: Option<OnFloats>,
     code: Code,
 }
 
@@ -107,6 +112,7 @@ const fn function(names: &'static [&'static str], arity: RangeInclusive<usize>, 
         volatile: false,
         reads_facts: false,
         lazy: None,
+        on_floats: None,
         code,
     }
 }
@@ -131,6 +137,10 @@ impl Function {
 
     const fn reading_facts(self) -> Self {
         Self { reads_facts: true, ..self }
+    }
+
+    const fn on_floats(self, code: OnFloats) -> Self {
+        Self { on_floats: Some(code), ..self }
     }
 
     pub fn check_arity(&self, count: usize) -> Result<()> {

@@ -8,38 +8,52 @@ use super::{Args, Env, Function, MANY, OrNull, Outcome, Stop, function};
 use crate::Value;
 use crate::syntax::Binary;
 
+macro_rules! of_float {
+    ($names:expr, $code:expr) => {
+        function($names, 1..=1, |args, _| float(args, $code)).on_floats(|numbers, _| each(numbers, $code))
+    };
+}
+
+macro_rules! rounding {
+    ($names:expr, $arity:expr, $code:expr) => {
+        function($names, $arity, |args, _| round(args, $code))
+            .on_floats(|numbers, decimals| round_each(numbers, decimals, $code))
+    };
+}
+
 pub const TABLE: &[Function] = &[
     function(&["E"], 0..=0, |_, _| Ok(consts::E.into())),
     function(&["PI"], 0..=0, |_, _| Ok(consts::PI.into())),
     function(&["NAN"], 0..=0, |_, _| Ok(f64::NAN.into())),
     function(&["POSINF", "POS_INF", "INF"], 0..=0, |_, _| Ok(f64::INFINITY.into())),
     function(&["NEGINF", "NEG_INF"], 0..=0, |_, _| Ok(f64::NEG_INFINITY.into())),
-    function(&["ACOS"], 1..=1, |args, _| float(args, f64::acos)),
-    function(&["ASIN"], 1..=1, |args, _| float(args, f64::asin)),
-    function(&["ATAN"], 1..=1, |args, _| float(args, f64::atan)),
+    of_float!(&["ACOS"], f64::acos),
+    of_float!(&["ASIN"], f64::asin),
+    of_float!(&["ATAN"], f64::atan),
     function(&["ATAN2"], 2..=2, |args, _| Ok(args.number(0)?.atan2(args.number(1)?).into())),
-    function(&["COS"], 1..=1, |args, _| float(args, f64::cos)),
-    function(&["SIN"], 1..=1, |args, _| float(args, f64::sin)),
-    function(&["TAN"], 1..=1, |args, _| float(args, f64::tan)),
-    function(&["DEGREES", "DEG"], 1..=1, |args, _| float(args, |radians| radians * 180.0 / consts::PI)),
-    function(&["RADIANS", "RAD"], 1..=1, |args, _| float(args, |degrees| degrees * consts::PI / 180.0)),
-    function(&["EXP"], 1..=1, |args, _| float(args, f64::exp)),
-    function(&["LN"], 1..=1, |args, _| float(args, f64::ln)),
-    function(&["LOG"], 1..=1, |args, _| float(args, f64::log10)),
-    function(&["SQRT"], 1..=1, |args, _| float(args, f64::sqrt)),
+    of_float!(&["COS"], f64::cos),
+    of_float!(&["SIN"], f64::sin),
+    of_float!(&["TAN"], f64::tan),
+    of_float!(&["DEGREES", "DEG"], |radians| radians * 180.0 / consts::PI),
+    of_float!(&["RADIANS", "RAD"], |degrees| degrees * consts::PI / 180.0),
+    of_float!(&["EXP"], f64::exp),
+    of_float!(&["LN"], f64::ln),
+    of_float!(&["LOG"], f64::log10),
+    of_float!(&["SQRT"], f64::sqrt),
     function(&["POWER"], 2..=2, |args, env| Ok(binary(Binary::Power, &args[0], &args[1], env.budget())?)),
     function(&["ABS"], 1..=1, |args, _| match args[0] {
         Value::Int(number) => Ok(number.unsigned_abs().into()),
         _ => float(args, f64::abs),
-    }),
+    })
+    .on_floats(|numbers, _| each(numbers, f64::abs)),
     function(&["SIGN"], 1..=1, |args, _| {
         Ok(args.number(0)?.partial_cmp(&0.0).map_or(0, |order| order as i64).into())
     }),
-    function(&["CEIL"], 1..=1, |args, _| round(args, f64::ceil)),
-    function(&["FLOOR"], 1..=1, |args, _| round(args, f64::floor)),
-    function(&["ROUND", "ROUND_EVEN"], 1..=2, |args, _| round(args, f64::round_ties_even)),
-    function(&["ROUND_NEAREST"], 1..=2, |args, _| round(args, f64::round)),
-    function(&["TRUNC"], 1..=2, truncate),
+    rounding!(&["CEIL"], 1..=1, by(f64::ceil)),
+    rounding!(&["FLOOR"], 1..=1, by(f64::floor)),
+    rounding!(&["ROUND", "ROUND_EVEN"], 1..=2, by(f64::round_ties_even)),
+    rounding!(&["ROUND_NEAREST"], 1..=2, by(f64::round)),
+    rounding!(&["TRUNC"], 1..=2, truncate),
     function(&["IDIV"], 2..=2, |args, _| divide(args, i128::checked_div)),
     function(&["IMOD"], 2..=2, |args, _| divide(args, i128::checked_rem)),
     function(&["RANDOM"], 0..=1, random).volatile(),
@@ -66,23 +80,59 @@ fn float(args: Args, f: impl Fn(f64) -> f64) -> Outcome {
     Ok(f(args.number(0)?).into())
 }
 
+#[inline]
+fn each(numbers: &mut [f64], f: impl Fn(f64) -> f64) {
+    numbers.iter_mut().for_each(|number| *number = f(*number));
+}
+
 /// Rounds to the number of decimals that the second argument gives.
 #[inline]
-fn round(args: Args, to_whole: impl Fn(f64) -> f64) -> Outcome {
+fn round(args: Args, to_places: impl Fn(f64, Places) -> f64) -> Outcome {
     let (number, decimals) = (args.number(0)?, args.optional(1, Args::integer)?.unwrap_or(0));
-    let scale = 10_f64.powi(decimals.unsigned_abs().min(308) as i32);
     Ok(match (&args[0], decimals) {
         (Value::Int(_), 0..) => args[0].clone(),
-        (_, ..0) => (to_whole(number / scale) * scale).into(),
-        // So large a float has no fraction.
-        _ if (number * scale).abs() >= 2_f64.powi(52) => number.into(),
-        _ => (to_whole(number * scale) / scale).into(),
+        _ => to_places(number, Places::new(decimals)).into(),
     })
 }
 
+#[inline]
+fn round_each(numbers: &mut [f64], decimals: f64, to_places: impl Fn(f64, Places) -> f64) {
+    let places = Places::new(decimals as i64);
+    if decimals.fract() == 0.0 {
+        each(numbers, |number| to_places(number, places))
+    } else {
+        numbers.fill(f64::NAN)
+    }
+}
+
+/// Where a number is rounded.
+#[derive(Clone, Copy)]
+struct Places {
+    scale: f64,
+    is_before_point: bool,
+}
+
+impl Places {
+    #[inline]
+    fn new(decimals: i64) -> Self {
+        Self { scale: 10_f64.powi(decimals.unsigned_abs().min(308) as i32), is_before_point: decimals < 0 }
+    }
+}
+
+#[inline]
+fn by(to_whole: impl Fn(f64) -> f64) -> impl Fn(f64, Places) -> f64 {
+    move |number, Places { scale, is_before_point }| match number * scale {
+        _ if is_before_point => to_whole(number / scale) * scale,
+        // So large a float has no fraction.
+        scaled if scaled.abs() >= 2_f64.powi(52) => number,
+        scaled => to_whole(scaled) / scale,
+    }
+}
+
 /// A number that has no more digits stays as it is, though 0.29 * 100 is less than 29.
-fn truncate(args: Args, _: &mut Env) -> Outcome {
-    if round(args, f64::round)? == args[0] { Ok(args[0].clone()) } else { round(args, f64::trunc) }
+#[inline]
+fn truncate(number: f64, places: Places) -> f64 {
+    if by(f64::round)(number, places) == number { number } else { by(f64::trunc)(number, places) }
 }
 
 /// Divides the whole parts.

@@ -1,6 +1,7 @@
 //! The expressions that floats can work out for many rows at once.
 
 use super::{Expr, Operator};
+use crate::functions::OnFloats;
 use crate::syntax::{Binary, Unary};
 
 /// What an operator does to operands that are all plain numbers.
@@ -12,8 +13,7 @@ pub(crate) enum Numeric {
     Divide,
     Power,
     Negate,
-    Absolute,
-    Root,
+    Call(OnFloats),
     Greatest,
     Least,
     /// It gives its first operand, as `COALESCE` does.
@@ -41,13 +41,11 @@ impl Numeric {
             Operator::Between => Self::Between,
             Operator::Unary(Unary::Negate) => Self::Negate,
             Operator::Call(function) => match function.name {
-                "ABS" => Self::Absolute,
                 "POWER" => Self::Power,
-                "SQRT" => Self::Root,
                 "GREATEST" => Self::Greatest,
                 "LEAST" => Self::Least,
                 "IFMISSING" | "IFNULL" | "IFMISSINGORNULL" | "NVL" => Self::First,
-                _ => return None,
+                _ => Self::Call(function.on_floats?),
             },
             _ => return None,
         })

@@ -4,15 +4,19 @@ use settee_storage::columns::Level;
 
 use super::Worker;
 use super::batch::Batch;
-use super::column::{Codes, Column, Domain, to_u64, with_codes};
+use super::column::{Codes, Column, Domain, Run, Unit, to_u64, with_codes};
+use super::rows::{self, Rows};
 use crate::plan::pipeline::Map;
 use crate::plan::{Expr, Numeric, Slot};
 use crate::syntax::Binary;
-use crate::value::EXACT;
+use crate::value::{EXACT, POWERS_OF_TEN};
 use crate::{Result, Value};
 
 /// How many rows go through each operator together.
 const STRETCH: usize = 1_024;
+/// Results are coded as decimals if they have at most this many places, and there are this many rows for each code.
+const MAX_PLACES: usize = 4;
+const ROWS_PER_DECIMAL: usize = 4;
 /// What a comparison can give, in order. Its code is its place here.
 const TRUTHS: [Value; 4] = [Value::Missing, Value::Null, Value::Bool(false), Value::Bool(true)];
 const FALSE: u8 = 2;
@@ -52,7 +56,6 @@ impl Batch<'_> {
             worker.runner.frame.slots.iter().map(|value| value.as_f64().unwrap_or(f64::NAN)).collect();
         let inputs = Inputs { columns, fixed };
         let (floats, others) = self.floats(level, &map.expr, &inputs, worker)?;
-        let count = floats.len();
         if is_comparison {
             let mut codes = Vec::from_iter(floats.iter().map(|&truth| FALSE + u8::from(truth == 1.0)));
             for (row, value) in others {
@@ -61,13 +64,18 @@ impl Batch<'_> {
             let domain = Domain { is_ordered: true, ..Domain::listed(TRUTHS.into()) };
             return Ok(Some(Column::new(Codes::U8(codes), domain)));
         }
-        // Each row's code is its own number, unless it has a value that is no plain float.
-        let (mut codes, mut high) = (Vec::from_iter(0..count as u32), Vec::new());
+        let (mut codes, mut domain) = match as_decimals(&floats, &self.rows(level)) {
+            Some((codes, run)) => {
+                (codes, Domain { run: Some(run), is_ordered: others.is_empty(), ..Domain::default() })
+            }
+            // Each row's code is its own number.
+            None => (Vec::from_iter(0..floats.len() as u32), Domain { floats, ..Domain::default() }),
+        };
         for (row, value) in others {
-            codes[row] = (count + high.len()) as u32;
-            high.push(value);
+            codes[row] = domain.len() as u32;
+            domain.high.push(value);
         }
-        Ok(Some(Column::new(Codes::U32(codes), Domain { floats, high, ..Domain::default() })))
+        Ok(Some(Column::new(Codes::U32(codes), domain)))
     }
 
     /// A float for each row that is left.
@@ -143,7 +151,7 @@ impl Inputs {
     fn apply(&self, operator: Numeric, operands: &[Expr], start: usize, out: &mut [f64]) {
         self.evaluate(&operands[0], start, out);
         let count = out.len();
-        let others = operands[1..].iter().map(|operand| {
+        let mut others = operands[1..].iter().map(|operand| {
             let mut floats = vec![0.0; count];
             self.evaluate(operand, start, &mut floats);
             floats
@@ -151,8 +159,13 @@ impl Inputs {
         match operator {
             Numeric::First | Numeric::Case => {}
             Numeric::Negate => out.iter_mut().for_each(|a| *a = -*a),
-            Numeric::Absolute => out.iter_mut().for_each(|a| *a = a.abs()),
-            Numeric::Root => out.iter_mut().for_each(|a| *a = a.sqrt()),
+            Numeric::Call(function) => match others.next() {
+                None => function(out, 0.0),
+                Some(seconds) if seconds.iter().all(|second| *second == seconds[0]) => {
+                    function(out, seconds[0])
+                }
+                Some(_) => out.fill(f64::NAN),
+            },
             Numeric::Add => fold(out, others, |a, b| a + b),
             Numeric::Subtract => fold(out, others, |a, b| a - b),
             Numeric::Multiply => fold(out, others, |a, b| a * b),
@@ -174,6 +187,27 @@ impl Inputs {
             }
         }
     }
+}
+
+/// Codes that equal numbers share, if those of `rows` have few places and lie close together, as rounded ones do.
+fn as_decimals(floats: &[f64], rows: &Rows) -> Option<(Vec<u32>, Run)> {
+    let numbers = || rows::each(rows).map(|row| floats[row as usize]).filter(|number| !number.is_nan());
+    let digits =
+        |number: f64, scale: usize| (number * POWERS_OF_TEN[scale] + 0.5_f64.copysign(number)) as i64;
+    let most_apart = (rows::count(rows) / ROWS_PER_DECIMAL).max(256) as i64;
+    let (scale, (first, last)) = (0..=MAX_PLACES).find_map(|scale| {
+        let ends = numbers().try_fold((i64::MAX, i64::MIN), |(first, last), number| {
+            let digits = digits(number, scale);
+            let is_exact = digits.unsigned_abs() < EXACT && digits as f64 / POWERS_OF_TEN[scale] == number;
+            let (first, last) = (first.min(digits), last.max(digits));
+            (is_exact && last - first < most_apart).then_some((first, last))
+        });
+        Some((scale, ends.filter(|(first, last)| first <= last)?))
+    })?;
+    // The rows that are not left may hold anything.
+    let codes = floats.iter().map(|&number| (digits(number, scale).clamp(first, last) - first) as u32);
+    let count = (last - first + 1) as u64;
+    Some((codes.collect(), Run { unit: Unit::Decimal(scale as u32), first, step: 1, count }))
 }
 
 #[inline(always)]
