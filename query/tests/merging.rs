@@ -64,3 +64,33 @@ fn a_long_chain_gives_a_plan_of_about_its_own_size() {
         assert!(first(&engine, &format!("EXPLAIN {statement}")).len() < 50 * statement.len());
     }
 }
+
+#[test]
+fn each_branch_of_a_union_filters_groups_and_limits_on_vectors() {
+    let engine = engine();
+    let union = "(SELECT d.id AS n FROM default d UNION ALL SELECT d.id * 10 AS n FROM default d)";
+    for (outer, expected, stage) in [
+        ("SELECT RAW SUM(t.n) FROM t", "33", "Group"),
+        ("SELECT RAW t.n FROM t WHERE t.n > 10", "20", "Filter"),
+        ("SELECT RAW t.n FROM t ORDER BY t.n DESC LIMIT 1 OFFSET 1", "10", "Order"),
+    ] {
+        for statement in
+            [outer.replace("FROM t", &format!("FROM {union} t")), format!("WITH t AS {union} {outer}")]
+        {
+            assert_eq!(first(&engine, &statement), expected);
+            let plan = first(&engine, &format!("EXPLAIN {statement}"));
+            assert_eq!(plan.matches(&format!(r#""on_vectors":["Scan","{stage}"]"#)).count(), 2, "{plan}");
+        }
+    }
+}
+
+#[test]
+fn nested_unions_give_a_plan_of_about_their_own_size() {
+    let engine = engine();
+    let nest =
+        |inner, _| format!("SELECT t.id FROM ({inner} UNION ALL SELECT 1 AS id) t WHERE t.id + t.id < 9");
+    let nested = (0..20).fold("SELECT d.id FROM default d".to_owned(), nest);
+    let statement = format!("SELECT RAW SUM(t.id) FROM ({nested}) t");
+    assert_eq!(first(&engine, &statement), "23");
+    assert!(first(&engine, &format!("EXPLAIN {statement}")).len() < 50 * statement.len());
+}

@@ -164,7 +164,7 @@ impl<'p, 'a> Groups<'p, 'a> {
         self.make_room()
     }
 
-    /// Takes in the groups that another thread has found.
+    /// Takes in the groups that another thread, or a branch of a union, has found.
     pub fn merge(&mut self, mut other: Self) -> Result<()> {
         if self.spilled.is_some() || other.spilled.is_some() {
             self.spill()?;
@@ -205,16 +205,27 @@ fn new_accumulators(plan: &Group) -> impl Iterator<Item = Accumulator> {
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn group(&mut self, block: &Block, plan: &Group, feed: &mut Feed<'_, 'a, impl Made>) -> Flow {
-        let mut groups = match self.job(block)? {
-            Some(job) => self.vector_groups(job, plan)?,
-            None if let Some(job) = super::vector::ExternalJob::of(block, self) => job.groups(self, plan)?,
-            None => {
-                let mut groups = Groups::new(plan, self)?;
-                let _ = self.steps(&block.steps, &mut |runner| groups.add_row(runner).and(MORE))?;
-                groups
+    fn groups<'p>(&mut self, block: &'p Block, plan: &'p Group) -> Result<Groups<'p, 'a>> {
+        if let Some(job) = self.job(block)? {
+            return self.vector_groups(job, plan);
+        } else if let Some(job) = super::vector::ExternalJob::of(block, self) {
+            return job.groups(self, plan);
+        }
+        let mut groups = Groups::new(plan, self)?;
+        match block.grouping_branches() {
+            Some(branches) => {
+                for (branch, plan) in branches {
+                    groups.merge(self.groups(branch, plan)?)?;
+                    groups.make_room()?;
+                }
             }
-        };
+            None => _ = self.steps(&block.steps, &mut |runner| groups.add_row(runner).and(MORE))?,
+        }
+        Ok(groups)
+    }
+
+    pub(super) fn group(&mut self, block: &Block, plan: &Group, feed: &mut Feed<'_, 'a, impl Made>) -> Flow {
+        let mut groups = self.groups(block, plan)?;
         if groups.spilled.is_some() {
             groups.spill()?;
         }

@@ -21,6 +21,7 @@ pub(super) fn merge_sources(query: &mut Query, layout: &mut Layout) {
     if !Part::Query(query).is_volatile() {
         (0..MAX_MERGES).try_for_each(|_| inline_with(query));
         (0..MAX_MERGES).try_for_each(|_| merge_first(query, layout));
+        super::branches::hand_to_branches(query);
     }
 }
 
@@ -45,9 +46,12 @@ fn uses(query: &mut Query, slot: Slot) -> usize {
 }
 
 fn gives_objects(query: &mut Query) -> bool {
-    block_of(query).is_some_and(|block| {
-        matches!(block.result, Expr::Operation(Operator::Record(_) | Operator::Merge, _))
-    })
+    let is_of_objects = |query: &mut Query| {
+        block_of(query).is_some_and(|block| {
+            matches!(block.result, Expr::Operation(Operator::Record(_) | Operator::Merge, _))
+        })
+    };
+    is_of_objects(query) || query.branches().is_some_and(|branches| branches.into_iter().all(is_of_objects))
 }
 
 /// The first source, or that of the subquery which is the first source, and so on.

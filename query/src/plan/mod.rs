@@ -7,6 +7,7 @@
 mod access;
 mod archived;
 mod best;
+mod branches;
 mod candidates;
 mod carry;
 mod change;
@@ -116,6 +117,8 @@ pub(crate) struct Block {
     pub distinct: bool,
     /// Whether its rows must stay in the order in which they are scanned, since that is what ORDER BY asked for.
     pub is_in_key_order: bool,
+    /// Whether it reads one branch of a UNION ALL for the block that uses the union. Its groups are merged into that one's.
+    pub is_branch: bool,
     /// Whether any thread can work out any of its rows, with no effect and nothing to build first.
     pub may_share: bool,
     /// Another way to run `steps`, and perhaps `group`.
@@ -136,6 +139,7 @@ impl Block {
             result,
             distinct: false,
             is_in_key_order: false,
+            is_branch: false,
             may_share: false,
             pipeline: None,
         }

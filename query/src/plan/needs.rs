@@ -114,7 +114,10 @@ impl Demands {
     fn query(&mut self, query: &mut Query, needs: Needs) {
         with_stack(|| match &mut query.body {
             Body::Block(block) => self.block(block, needs),
-            Body::Combined(..) => query.parts(&mut |part| self.part(part)),
+            Body::Combined(..) => match query.branches() {
+                Some(branches) => branches.into_iter().for_each(|branch| self.query(branch, needs.clone())),
+                None => query.parts(&mut |part| self.part(part)),
+            },
         });
     }
 

@@ -64,6 +64,12 @@ const OF_READINGS: &[&str] = &[
     "ABS(r.t - r.n) < 9",
     "-r.t / b.at.level >= r.n",
     "SQRT(r.t * r.n)",
+    "ROUND(r.t - b.at.level)",
+    "ROUND(r.t / (b.at.level + 7), 1)",
+    "FLOOR((r.t + r.n) / 500) * 500",
+    "TRUNC(r.n - r.t, -2)",
+    "ROUND_NEAREST(r.t, b.at.level)",
+    "CEIL(LN(r.t * r.n))",
     "GREATEST(r.t, r.n, 3)",
     "POWER(r.n, b.at.level) + r.t",
     "CASE WHEN r.n > 3 THEN r.t WHEN r.status = 'ok' THEN r.n ELSE b.at.level END",
@@ -129,7 +135,7 @@ pub fn random(random: &mut Rng) -> Statement {
         from = format!("{from} WHERE {}", conditions.join(" AND "));
     }
     let [first, second] = [(); 2].map(|()| maker.value());
-    let (text, is_ordered) = match maker.random.u8(..15) {
+    let (text, is_ordered) = match maker.random.u8(..17) {
         0 => (format!("SELECT RAW [{first}, {second}] {from}"), false),
         1 => (format!("SELECT DISTINCT RAW [{first}] {from}"), false),
         2 | 3 => {
@@ -189,6 +195,29 @@ pub fn random(random: &mut Rng) -> Statement {
             ]);
             let merged = outer.replace("FROM x", &format!("FROM {inner} x"));
             (if maker.random.bool() { merged } else { format!("WITH x AS {inner} {outer}") }, false)
+        }
+        15 | 16 => {
+            let other = maker.pick(&[
+                "SELECT o.floor AS p, o.site AS q FROM devices o",
+                "SELECT 1 AS p",
+                "(SELECT RAW o.floor FROM devices o)",
+                "SELECT o.site AS p, COUNT(*) AS q FROM devices o GROUP BY o.site",
+                "(SELECT 2 AS q UNION ALL SELECT o.floor AS p FROM devices o)",
+            ]);
+            let union = format!(
+                "(SELECT {first} AS p, {second} AS q {from} UNION ALL {other} UNION ALL SELECT {second} AS p {from})"
+            );
+            let outer = maker.pick(&[
+                "SELECT RAW [COUNT(*), AVG(x.p), MIN(x.q), COUNT(DISTINCT x.p)] FROM x",
+                "SELECT RAW [k, MAX(x.q), SUM(x.q)] FROM x WHERE x.p IS VALUED GROUP BY x.p AS k HAVING COUNT(*) > 1",
+                "SELECT RAW [v, COUNT(*)] FROM x LET v = x.q > 1 GROUP BY x.q > 1",
+                "SELECT RAW [o.site, COUNT(x.q)] FROM x JOIN devices o ON o.floor = x.p GROUP BY o.site",
+                "SELECT RAW x FROM x WHERE x.p > 1",
+                "SELECT [x.p, x.q] AS pair FROM x ORDER BY x.p DESC, pair LIMIT 7 OFFSET 2",
+                "SELECT DISTINCT x.p FROM x WHERE x.q IS MISSING ORDER BY x.p LIMIT 3",
+            ]);
+            let within = outer.replace("FROM x", &format!("FROM {union} x"));
+            (if maker.random.bool() { within } else { format!("WITH x AS {union} {outer}") }, false)
         }
         keys => {
             let keys = &[first, second][..usize::from(keys - 4).div_ceil(2)];
