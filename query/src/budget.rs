@@ -148,6 +148,11 @@ impl Reservation<'_> {
         Err(Error::new(code::MEMORY, format!("the running statements need more than {limit} MiB together")))
     }
 
+    /// Of the statement's quota.
+    pub fn is_over_one_part_in(&self, parts: usize) -> bool {
+        self.bytes > self.budget.memory_limit / parts
+    }
+
     /// Grows by the size of values that are being kept.
     pub fn hold(&mut self, values: &[Value]) -> Result<()> {
         self.grow(values.iter().map(|value| self.budget.admit(value)).sum::<Result<_>>()?)

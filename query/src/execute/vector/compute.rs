@@ -22,6 +22,10 @@ use crate::{Error, Result, Value};
 
 /// How many results of one costly node a thread keeps.
 const MAX_REMEMBERED: usize = 1 << 18;
+/// A thread's kept results, and one node's for a block, each take at most one part in so many of the memory quota.
+/// They only save time, so they must leave room for the threads that go row by row.
+const CACHE_PARTS: usize = 16;
+const RESULT_PARTS: usize = 8;
 
 /// A column, and for each of some classes a row of it.
 pub(super) type Examples = (Column, Vec<u32>);
@@ -220,8 +224,11 @@ impl Results<'_, '_> {
             self.known = None;
         }
         if code == next {
-            if matches!(value, Value::String(_) | Value::Array(_) | Value::Object(_)) && !self.is_costly {
+            if matches!(value, Value::String(_) | Value::Array(_) | Value::Object(_)) {
                 self.memory.hold(std::slice::from_ref(&value))?;
+                if self.memory.is_over_one_part_in(RESULT_PARTS) {
+                    return Err(unsuited());
+                }
             }
             self.values.push(value);
         }
@@ -261,7 +268,7 @@ impl Worker<'_, '_> {
         {
             return Err(unsuited());
         }
-        if self.remembered.len() == MAX_REMEMBERED {
+        if self.remembered.len() == MAX_REMEMBERED || self.memory.is_over_one_part_in(CACHE_PARTS) {
             (self.remembered, self.memory) = (HashMap::default(), self.runner.budget().reservation());
         }
         self.memory
