@@ -119,21 +119,26 @@ fn merge_first(query: &mut Query, layout: &mut Layout) -> Option<()> {
 
 /// Whether it is quick and cannot fail, so that it may be worked out for rows that the subquery would have dropped.
 fn is_harmless(expr: &mut Expr) -> bool {
-    use Operator::{And, Array, Between, Element, Like, Or};
     let mut is_harmless = true;
     expr.walk(&mut |inner| {
         is_harmless &= match inner {
             Expr::Constant(_) | Expr::Variable(_) | Expr::Field(..) => true,
-            Expr::Operation(And | Or | Between | Array | Element | Operator::Unary(_), _) => true,
-            Expr::Operation(Operator::Binary(Binary::In), _) => true,
-            Expr::Operation(Like, operands) => operands[1..].iter().all(|it| matches!(it, Expr::Constant(_))),
-            Expr::Operation(operator, _) => Numeric::of(operator).is_some(),
+            Expr::Operation(operator, operands) => is_harmless_operation(operator, operands),
             Expr::Subquery(_) => inner.inputs().is_empty(),
             Expr::Comprehension(_) => false,
         };
         is_harmless && !matches!(inner, Expr::Subquery(_))
     });
     is_harmless
+}
+
+pub(super) fn is_harmless_operation(operator: &Operator, operands: &[Expr]) -> bool {
+    use Operator::{And, Array, Between, Element, Like, Or};
+    match operator {
+        And | Or | Between | Array | Element | Operator::Unary(_) | Operator::Binary(Binary::In) => true,
+        Like => operands[1..].iter().all(|it| matches!(it, Expr::Constant(_))),
+        _ => Numeric::of(operator).is_some(),
+    }
 }
 
 /// Leaves only paths in a result, so that each of its parts is still worked out once for a row.

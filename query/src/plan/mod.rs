@@ -19,6 +19,7 @@ mod expr;
 mod join_order;
 mod joins;
 mod lookup;
+mod loops;
 mod matching;
 mod merge;
 mod needs;
@@ -27,6 +28,7 @@ mod numeric;
 mod optimize;
 pub(crate) mod pipeline;
 mod qualify;
+mod repeats;
 mod shortcuts;
 mod show;
 mod sorting;
@@ -115,6 +117,8 @@ pub(crate) struct Block {
     pub order: Vec<SortKey>,
     pub result: Expr,
     pub distinct: bool,
+    /// Whether its user takes like results as one, so that repeats may be dropped where that is quick.
+    pub may_drop_repeats: bool,
     /// Whether its rows must stay in the order in which they are scanned, since that is what ORDER BY asked for.
     pub is_in_key_order: bool,
     /// Whether it reads one branch of a UNION ALL for the block that uses the union. Its groups are merged into that one's.
@@ -138,6 +142,7 @@ impl Block {
             order: Vec::new(),
             result,
             distinct: false,
+            may_drop_repeats: false,
             is_in_key_order: false,
             is_branch: false,
             may_share: false,

@@ -15,13 +15,18 @@ impl Maker<'_> {
         self.pipeline.nodes.len() - 1
     }
 
+    pub(super) fn has_tried_enough(&self) -> bool {
+        self.tries > 4 * MAX_NODES
+    }
+
     /// None if the expression needs more of a row than columns hold.
     pub(super) fn node(&mut self, expr: &Expr) -> Option<NodeId> {
         self.tries += 1;
-        if self.tries > 4 * MAX_NODES {
+        if self.has_tried_enough() {
             return None;
         }
         let mut expr = self.with_joined(expr.clone());
+        self.restate_loops(&mut expr);
         // Each copy of a subquery builds only the parts of its rows that are used where it stands.
         let (is_shared, expr) = (!expr.has_query(), &expr);
         if let Some((_, node)) = self.made.iter().find(|(other, _)| other == expr) {

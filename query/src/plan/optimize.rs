@@ -5,7 +5,7 @@ use super::cover::Users;
 use super::estimate::UNKNOWN_ROWS;
 use super::{
     Access, Binding, Block, Body, Comprehension, Expr, Join, Layout, Operator, Part, Planner, Program, Slots,
-    Source, Step, Work, access, needs,
+    Source, Step, Work, access, needs, repeats,
 };
 use crate::context::Context;
 use crate::execute::Runner;
@@ -58,6 +58,7 @@ impl<'a, 'l> Optimizer<'a, 'l> {
                     super::merge::merge_sources(query, self.planner.layout);
                 }
                 Part::Query(query).parts(&mut |part| self.part(part));
+                repeats::note_ignored(query, false);
                 if let Body::Block(block) = &mut query.body {
                     let mut steps = std::mem::take(&mut block.steps);
                     self.planner.arrange(&mut steps, Some(block));
@@ -79,7 +80,10 @@ impl<'a, 'l> Optimizer<'a, 'l> {
             {
                 self.fold(expr);
             }
-            Expr::Operation(operator @ Operator::Binary(Binary::In), _) => {
+            Expr::Operation(operator @ Operator::Binary(Binary::In), operands) => {
+                if let [_, Expr::Subquery(subquery)] = &mut operands[..] {
+                    repeats::note_ignored(&mut subquery.query, subquery.recursion.is_none());
+                }
                 *operator = Operator::InSet(self.planner.layout.memo())
             }
             Expr::Operation(Operator::Unary(Unary::Exists), operands) => {

@@ -57,7 +57,7 @@ pub(crate) struct Build {
     pub fields: Vec<NodeId>,
 }
 
-/// A path in a row, which what follows the pipeline reads from a slot of its own.
+/// A path in a row, or a summary of its array, which what follows the pipeline reads from a slot of its own.
 #[derive(Clone)]
 pub(crate) struct Output {
     pub slot: Slot,

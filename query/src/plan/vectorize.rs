@@ -304,7 +304,9 @@ impl Maker<'_> {
         if self.pipeline.grouping.is_none() {
             let mut rest = std::mem::take(&mut self.pipeline.rest);
             self.pipeline.outputs = self.attempt(|maker| maker.outputs(&mut rest, block));
-            let mut is_plain = block.distinct && block.group.is_none() && block.windows.is_none();
+            let mut is_plain = (block.distinct || block.may_drop_repeats)
+                && block.group.is_none()
+                && block.windows.is_none();
             let mut note = |mut part: Part| {
                 is_plain &= !part.reborrow().is_volatile()
                     && self.pipeline.position.is_none_or(|slot| !part.inputs().contains(&slot))
@@ -321,11 +323,12 @@ impl Maker<'_> {
         let (roots, mut paths) = (self.roots(), Vec::new());
         parts_after_tests(rest, block, &mut |part| {
             part.walk(&mut |expr| {
-                let is_path = roots.clone().any(|root| path_from(expr, root).is_some());
-                if is_path && paths.len() <= MAX_NODES && !paths.contains(expr) {
+                let is_output =
+                    roots.clone().any(|root| path_from(expr, root).is_some()) || self.is_summary(expr);
+                if is_output && paths.len() <= MAX_NODES && !paths.contains(expr) {
                     paths.push(expr.clone());
                 }
-                !is_path
+                !is_output
             });
         });
         // A whole element is as a rule an object, which is quicker to read from its text.

@@ -289,3 +289,44 @@ fn spilling_gives_what_memory_gives() {
         assert!(compare_on(seeds().skip(first).step_by(4), tiny, "bytes_spilled") > 1_000_000);
     }
 }
+
+/// An engine on 2,000 buckets, of which no two have the same readings.
+fn fleet() -> Engine {
+    let store = settee_storage::Store::temp().unwrap();
+    let readings = store.ensure_collection("default._default.readings").unwrap();
+    for key in 0..2_000 {
+        let bucket = format!(r#"{{"id":{key},"readings":[{{"n":{key}}},{{"n":1}},{{"n":2}}]}}"#);
+        readings.upsert(key.to_string(), bucket).unwrap();
+    }
+    store.flush().unwrap();
+    Engine::new(store)
+}
+
+#[test]
+fn results_kept_for_vectors_leave_room_for_rows() {
+    let text = "SELECT RAW MAX((SELECT RAW ARRAY_RANGE(b.id, b.id + 100))[0][99]) FROM readings b";
+    let request = Request { memory_limit: TINY_BUDGET, min_items_for_vectors: 0, ..plain() };
+    let found = rows(&fleet(), &Statement { text: text.into(), is_ordered: true }, request);
+    assert_eq!(show(&found), "[2098]");
+}
+
+#[test]
+fn a_summary_of_each_bucket_does_not_read_its_text() {
+    let engine = fleet();
+    for (summary, expected) in [
+        ("ARRAY_SUM(b.readings[*].n)", "10"),
+        ("b.readings[-1].n", "2"),
+        ("(SELECT RAW MAX(e.n) FROM b.readings e WHERE e.n < 5)[0]", "2"),
+        ("EXISTS (SELECT e.n FROM b.readings e WHERE e.n > 7)", "false"),
+        ("FIRST e.n FOR e IN b.readings WHEN e.n < 5 END", "1"),
+        ("NOT ANY e IN b.readings SATISFIES e.n > 7 END", "true"),
+    ] {
+        let run =
+            |text| engine.query(&Request { statement: text, min_items_for_vectors: 0, ..plain() }).unwrap();
+        let text = format!("SELECT b.id, {summary} AS it FROM readings b");
+        let found = run(text.clone()).into_iter().find(|row| row.field("id").as_i64() == Some(7));
+        assert_eq!(found.unwrap().field("it").to_string(), expected, "{summary}");
+        let explained = run(format!("EXPLAIN ANALYZE {text}"));
+        assert_eq!(explained[0].field("profile").field("documents_examined").as_i64(), Some(0), "{summary}");
+    }
+}

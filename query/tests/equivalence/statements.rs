@@ -29,6 +29,18 @@ const OF_BUCKETS: &[&str] = &[
     "b.tags[1]",
     "ARRAY e.t + b.at.level FOR e IN b.readings WHEN e.status = 'ok' AND b.at.level < 2 END",
     "ARRAY b.serial FOR e IN b.readings END",
+    "(SELECT RAW MAX(e.t) FROM b.readings e)[0]",
+    "(SELECT RAW SUM(e.n) FROM b.readings e WHERE e.status = 'low' AND e.t > b.at.level)[0]",
+    "(SELECT COUNT(e.t) AS n, MIN(e.ts) FILTER (WHERE e.n > 0) AS since FROM b.readings e)[0]",
+    "(SELECT RAW [COUNT(*), AVG(e.t)] FROM b.readings e WHERE e.t > 35)[0]",
+    "(SELECT e.t, b.serial FROM b.readings e WHERE e.t < 0)",
+    "(SELECT RAW e.t FROM b.readings e)",
+    "(SELECT RAW COUNT(DISTINCT e.status) FROM b.readings e)",
+    "(EXISTS (SELECT RAW e.never FROM b.readings e WHERE e.t > 38))",
+    "FIRST e.t FOR e IN b.readings WHEN e.status != 'ok' END",
+    "(NOT ANY e IN b.readings SATISFIES e.t > 30 END)",
+    "[EVERY e IN b.readings SATISFIES e.t > 0 END, ANY t IN b.tags SATISFIES t = 't1' END]",
+    "CASE WHEN b.serial = 'nobody' THEN ARRAY ABORT('no') FOR e IN b.readings END END",
     "SUBSTR(b.start, 0, 10)",
     "b.at.level * 2",
     "UPPER(b.serial)",
@@ -154,7 +166,12 @@ pub fn random(random: &mut Rng) -> Statement {
             let (all, condition) = (maker.pick(&["", "ALL"]), maker.condition(is_unnested));
             let left = format!("SELECT RAW [META(b).id, {first}] {from}");
             let word = if conditions.is_empty() { "WHERE" } else { "AND" };
-            (format!("{left} {operator} {all} {left} {word} {condition}"), false)
+            let both = format!("{left} {operator} {all} {left} {word} {condition}");
+            let more = maker.pick(&["", "", "EXCEPT ALL", "UNION ALL", "INTERSECT", "EXCEPT"]);
+            (
+                if more.is_empty() { both } else { format!("{both} {more} {left} {word} b.at.level > 0") },
+                false,
+            )
         }
         10 => {
             let calls = ["RANK()", "CUME_DIST()", "COUNT(*)", "MAX(b.start)", "SUM(b.at.level)"];

@@ -211,6 +211,25 @@ pub const NESTED: &[Query] = &[
         ],
     ),
     query(
+        "union",
+        "SELECT r.site AS name FROM {unnested} UNION SELECT r.status AS name FROM {unnested}",
+        &["SELECT r.site AS name FROM {nested} UNION SELECT r.status AS name FROM {nested}"],
+    ),
+    query(
+        "in-subquery",
+        "SELECT d.serial FROM devices d WHERE d.serial IN (SELECT RAW b.serial FROM {unnested} WHERE r.humidity > 50)",
+        &[
+            "SELECT d.serial FROM devices d WHERE d.serial IN (SELECT b.serial FROM {nested} WHERE r.humidity > 50)",
+        ],
+    ),
+    query(
+        "first",
+        "SELECT s, COUNT(*) AS n FROM readings b \
+            GROUP BY IFMISSING(FIRST r.status FOR r IN b.readings WHEN r.humidity > 50 END, 'none') AS s",
+        &["SELECT coalesce([r.status FOR r IN readings IF r.humidity > 50][1], 'none') AS s, count(*) AS n \
+            FROM readings GROUP BY 1"],
+    ),
+    query(
         "latest",
         "SELECT b.serial, MAX([r.ts, r.temperature])[1] AS t FROM {unnested} GROUP BY b.serial",
         &["SELECT b.serial, arg_max(r.temperature, r.ts) AS t FROM {nested} GROUP BY 1"],
@@ -250,6 +269,13 @@ pub const NESTED: &[Query] = &[
             WHERE {day} AND (SELECT RAW MAX(r.temperature) FROM b.readings r)[0] > 100",
         &["SELECT b.serial, b.bucketStart FROM readings b \
                 WHERE {day} AND (SELECT max(r.temperature) FROM unnest(b.readings) u(r)) > 100"],
+    ),
+    query(
+        "bucket-summary",
+        "SELECT b.serial, b.bucketStart, ARRAY_AVG(b.readings[*].temperature) AS mean, \
+            b.readings[-1].battery AS battery FROM readings b",
+        &["SELECT serial, bucketStart, list_avg([r.temperature FOR r IN readings]) AS mean, \
+            readings[-1].battery AS battery FROM readings"],
     ),
     alike!(
         "large-result",
