@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Expr, Join, Operator, Planner, Slots, Source};
+use super::{Expr, Join, Operator, Part, Planner, Slots, Source};
 use crate::Value;
 use crate::definitions::{self, Sample};
 use crate::execute::Runner;
@@ -35,13 +35,7 @@ pub(super) const UNKNOWN_LENGTH: f64 = 10.0;
 
 /// Whether the planner may work it out: it changes nothing, and has no subquery, whose plan is not finished.
 fn is_plain(expr: &mut Expr) -> bool {
-    let mut is_plain = true;
-    expr.walk(&mut |expr| {
-        is_plain &=
-            !matches!(expr, Expr::Subquery(_)) && !matches!(expr, Expr::Operation(it, _) if it.is_volatile());
-        is_plain
-    });
-    is_plain
+    Part::Expr(expr).is_light()
 }
 
 impl Planner<'_, '_> {

@@ -4,7 +4,7 @@
 
 use super::merge::is_harmless_operation;
 use super::vectorize::Maker;
-use super::{Aggregation, Binding, Block, Body, Comprehension, Expr, Operator, Source, Step, Subquery};
+use super::{Aggregation, Binding, Block, Body, Comprehension, Expr, Operator, Part, Source, Step, Subquery};
 use crate::functions::aggregates::Aggregate;
 use crate::syntax::{Binary, ComprehensionKind as Kind, Unary};
 use crate::{Value, functions};
@@ -35,15 +35,11 @@ impl Maker<'_> {
             return false;
         }
         let summary = self.attempt(|maker| {
-            let (mut expr, mut has_array, mut is_safe) = (expr.clone(), false, true);
+            let mut expr = expr.clone();
             (expr.inputs() == [maker.document].into()).then_some(())?;
             maker.restate_loops(&mut expr);
-            expr.walk(&mut |inner| {
-                has_array = has_array || maker.is_the_array(inner);
-                is_safe &= cannot_fail(inner);
-                is_safe
-            });
-            (has_array && is_safe).then_some(())
+            (cannot_fail(&mut expr) && Part::Expr(&mut expr).any(|inner| maker.is_the_array(inner)))
+                .then_some(())
         });
         summary.is_some()
     }
@@ -91,7 +87,7 @@ impl Maker<'_> {
             }
             Some(_) => return None,
             None if subquery.first_only => {
-                all_parts(&mut result, cannot_fail).then_some(())?;
+                cannot_fail(&mut result).then_some(())?;
                 gathered(binding, Expr::Constant(true.into()), join.on.iter())
             }
             // A subquery keeps a result that is MISSING, and ARRAY does not.
@@ -107,23 +103,13 @@ impl Maker<'_> {
 const REDUCTIONS: [&str; 7] =
     ["ARRAY_AVG", "ARRAY_COUNT", "ARRAY_LENGTH", "ARRAY_MAX", "ARRAY_MIN", "ARRAY_STAR", "ARRAY_SUM"];
 
-fn all_parts(expr: &mut Expr, holds: fn(&Expr) -> bool) -> bool {
-    let mut all = true;
-    expr.walk(&mut |inner| {
-        all &= holds(inner);
-        all
-    });
-    all
-}
-
-/// Whatever its parts give.
-fn cannot_fail(expr: &Expr) -> bool {
-    match expr {
-        Expr::Operation(Operator::Call(function), _) if REDUCTIONS.contains(&function.name) => true,
-        Expr::Operation(Operator::Record(_) | Operator::InSet(_), _) => true,
-        Expr::Operation(operator, operands) => is_harmless_operation(operator, operands),
-        _ => !matches!(expr, Expr::Subquery(_)),
-    }
+fn cannot_fail(expr: &mut Expr) -> bool {
+    !Part::Expr(expr).any(|inner| match inner {
+        Expr::Operation(Operator::Call(function), _) if REDUCTIONS.contains(&function.name) => false,
+        Expr::Operation(Operator::Record(_) | Operator::InSet(_), _) => false,
+        Expr::Operation(operator, operands) => !is_harmless_operation(operator, operands),
+        _ => matches!(inner, Expr::Subquery(_)),
+    })
 }
 
 fn call(name: &str, array: Expr) -> Expr {

@@ -83,14 +83,19 @@ impl Part<'_> {
         inputs
     }
 
-    #[expect(clippy::wrong_self_convention, reason = "a part is a reference")]
-    pub fn is_volatile(self) -> bool {
+    /// Whether it holds for any expression within, those of subqueries too.
+    pub fn any(self, mut holds: impl FnMut(&mut Expr) -> bool) -> bool {
         let mut found = false;
         self.walk(&mut |expr| {
-            found |= matches!(expr, Expr::Operation(operator, _) if operator.is_volatile());
+            found = found || holds(expr);
             !found
         });
         found
+    }
+
+    #[expect(clippy::wrong_self_convention, reason = "a part is a reference")]
+    pub fn is_volatile(self) -> bool {
+        self.any(|expr| matches!(expr, Expr::Operation(operator, _) if operator.is_volatile()))
     }
 
     /// Whether it is not volatile, and holds no query.
@@ -103,12 +108,7 @@ impl Part<'_> {
 
 impl Expr {
     pub fn has_query(&mut self) -> bool {
-        let mut found = false;
-        self.walk(&mut |inner| {
-            found |= matches!(inner, Expr::Subquery(_));
-            !found
-        });
-        found
+        Part::Expr(self).any(|inner| matches!(inner, Expr::Subquery(_)))
     }
 
     pub fn parts(&mut self, visit: Visit) {

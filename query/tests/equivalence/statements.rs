@@ -210,8 +210,7 @@ pub fn random(random: &mut Rng) -> Statement {
                 "SELECT RAW [y.p, ARRAY y.p FOR e IN [1, 2] END] FROM (SELECT x.q AS p FROM x WHERE x.p > 0) y",
                 "SELECT RAW [x.p, o.floor] FROM x LEFT JOIN devices o ON o.floor = x.q",
             ]);
-            let merged = outer.replace("FROM x", &format!("FROM {inner} x"));
-            (if maker.random.bool() { merged } else { format!("WITH x AS {inner} {outer}") }, false)
+            (maker.with_source(outer, &inner), false)
         }
         15 | 16 => {
             let other = maker.pick(&[
@@ -233,8 +232,7 @@ pub fn random(random: &mut Rng) -> Statement {
                 "SELECT [x.p, x.q] AS pair FROM x ORDER BY x.p DESC, pair LIMIT 7 OFFSET 2",
                 "SELECT DISTINCT x.p FROM x WHERE x.q IS MISSING ORDER BY x.p LIMIT 3",
             ]);
-            let within = outer.replace("FROM x", &format!("FROM {union} x"));
-            (if maker.random.bool() { within } else { format!("WITH x AS {union} {outer}") }, false)
+            (maker.with_source(outer, &union), false)
         }
         keys => {
             let keys = &[first, second][..usize::from(keys - 4).div_ceil(2)];
@@ -254,6 +252,15 @@ impl Maker<'_> {
 
     fn value(&mut self) -> &'static str {
         self.values[self.random.usize(..self.values.len())]
+    }
+
+    /// Has `x` stand for a subquery, in FROM or by WITH.
+    fn with_source(&mut self, outer: &str, x: &str) -> String {
+        if self.random.bool() {
+            outer.replace("FROM x", &format!("FROM {x} x"))
+        } else {
+            format!("WITH x AS {x} {outer}")
+        }
     }
 
     fn time(&mut self) -> String {
